@@ -1,0 +1,1 @@
+"""Every benchmark, each beside its peer in one run: ``python -m benchmarks [NAME ...]``."""

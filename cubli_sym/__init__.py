@@ -1,0 +1,1 @@
+"""Exact inputs for the motion you want."""

@@ -1,0 +1,1 @@
+"""Names, numbers, the text parser, exact integrals and special functions."""

@@ -1,0 +1,1 @@
+"""The public nouns and the operations on them."""

@@ -1,0 +1,1 @@
+"""The ways to state a system, each turned into a program."""

@@ -1,0 +1,78 @@
+"""What every kind of system supplies: its forward and its inverse dynamics."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Protocol
+
+import sympy as sp
+
+from cubli_sym._program.program import Program
+
+if TYPE_CHECKING:
+    from cubli_sym._models.methods import Exact
+    from cubli_sym._numeric.evaluation import Evaluation
+
+
+class Guard(Protocol):
+    """A condition that only numbers can settle. It is frozen, and it pickles."""
+
+    def check(self, evaluation: Evaluation) -> None:
+        """Raise if the condition fails. `MissingValueError` puts the check off until later."""
+
+
+@dataclass(frozen=True)
+class Dynamics:
+    """A program that turns some signals of a system into the others.
+
+    Attributes
+    ----------
+    program
+        Its free symbols are the inputs, with their derivatives, and parameters.
+    inputs, signals
+        The symbol of each name that goes in, and of each that comes out. An approximate inverse
+        has an output's name in both: wanted under a private symbol, achieved under its own.
+    starts
+        For a forward state that is no signal: its value in terms of the system's signals, so that
+        a simulation can start on a given trajectory.
+    guards
+        Checked on the solution, whose program holds these steps under the same symbols.
+    """
+
+    program: Program
+    inputs: Mapping[str, sp.Symbol]
+    signals: Mapping[str, sp.Symbol]
+    starts: Mapping[sp.Symbol, sp.Expr] = field(default_factory=dict)
+    guards: tuple[Guard, ...] = ()
+
+
+@dataclass(frozen=True)
+class Known:
+    """The numbers at hand during a derivation, for choices such as pivots. Any may be missing."""
+
+    values: Mapping[str, float] = field(default_factory=dict)
+    #: Signals at t = 0, from the motion and from ``initial``.
+    start: Mapping[str, float] = field(default_factory=dict)
+
+
+class Model(ABC):
+    """The mathematics behind a `System`. It is immutable, and it pickles."""
+
+    #: All signals other than the inputs, in the order declared.
+    signals: tuple[str, ...]
+    inputs: tuple[str, ...]
+    parameters: tuple[str, ...]
+
+    @abstractmethod
+    def forward(self, known: Known) -> Dynamics:
+        """Return the dynamics from the inputs to all other signals."""
+
+    @abstractmethod
+    def inverse(self, outputs: tuple[str, ...], method: Exact, known: Known) -> Dynamics:
+        """Return the exact dynamics from `outputs` to the inputs and all other signals."""
+
+    @abstractmethod
+    def statement(self) -> tuple[Program, tuple[tuple[sp.Expr, sp.Expr], ...]]:
+        """Return the equations to show, as left and right sides, after the steps they read."""

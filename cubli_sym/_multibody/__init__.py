@@ -1,0 +1,1 @@
+"""Mechanisms: description, dynamics, loops and model files."""

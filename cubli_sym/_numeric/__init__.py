@@ -1,0 +1,1 @@
+"""Numbers from a program: constants, quadrature, stepping, extrema, least squares."""

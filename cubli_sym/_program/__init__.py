@@ -1,0 +1,1 @@
+"""The intermediate form: named steps, their composition and their derivatives."""

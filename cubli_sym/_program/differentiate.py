@@ -1,0 +1,289 @@
+"""Derivatives of a program, step by step: in time, in a parameter, and a root's Jacobian."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+from collections.abc import Callable, Collection, Iterable, Sequence
+
+import sympy as sp
+
+from cubli_sym._algebra.derivative import derivative
+from cubli_sym._algebra.symbols import (
+    TIME,
+    label_of,
+    order_of,
+    private,
+    rate,
+    stem_of,
+    symbol,
+    symbols_in,
+)
+from cubli_sym._program.jumps import jump_terms
+from cubli_sym._program.program import Program
+from cubli_sym._program.steps import At, Let, Linear, Quad, Root, State, Step
+
+Matrix = tuple[tuple[sp.Expr, ...], ...]
+Rates = Callable[[sp.Symbol], sp.Expr]
+
+
+def completed(program: Program, expressions: Iterable[sp.Expr] = ()) -> Program:
+    """Define every time derivative that the expressions or the steps read."""
+    return _completed(program, tuple(x for x in symbols_in(*expressions) if order_of(x)))
+
+
+def time_derivative(program: Program, expression: sp.Expr) -> sp.Expr:
+    """Return d/dt of an expression, in primed symbols that `completed` can define."""
+    program = completed(program, [expression])
+    return derivative(expression, functools.partial(_rate_in_time, program))
+
+
+def tangents(
+    program: Program,
+    expressions: Sequence[sp.Expr],
+    variable: sp.Symbol,
+    *,
+    hold: Collection[sp.Symbol] = (),
+) -> tuple[Program, tuple[sp.Expr, ...]]:
+    """Differentiate expressions in one symbol; return the longer program and the derivatives.
+
+    The variable may be a parameter, an input or a defined symbol, whose own step is then ignored.
+    The symbols in `hold` do not follow it: hold the states for a derivative at one instant.
+    """
+    return _tangents(completed(program, expressions), tuple(expressions), variable, tuple(hold))
+
+
+def jacobian(
+    program: Program, expressions: Sequence[sp.Expr], variables: Sequence[sp.Symbol]
+) -> tuple[Program, Matrix]:
+    """Return partial derivatives at one instant, a row for each expression."""
+    hold = (*variables, *(state.target for state in program.states))
+    columns = []
+    for variable in variables:
+        program, column = tangents(program, expressions, variable, hold=hold)
+        columns.append(column)
+    return program, tuple(tuple(column[i] for column in columns) for i in range(len(expressions)))
+
+
+def root_jacobian(program: Program, root: Root) -> tuple[tuple[Step, ...], Matrix]:
+    """Return the Jacobian of a root's residuals, and the steps to run after its body for it."""
+    writer = _Writer(program)
+    matrix = writer.root_jacobian(root)
+    return tuple(writer.steps), matrix
+
+
+@functools.lru_cache(maxsize=256)
+def _tangents(
+    program: Program,
+    expressions: tuple[sp.Expr, ...],
+    variable: sp.Symbol,
+    hold: tuple[sp.Symbol, ...],
+) -> tuple[Program, tuple[sp.Expr, ...]]:
+    writer = _Writer(program)
+    steps = program.pruned(expressions, given=(variable, *hold)).steps
+    rates = writer.follow(steps, _unit(variable), label_of(variable))
+    results = tuple(derivative(expression, rates) for expression in expressions)
+    return completed(program.extended(writer.steps)), results
+
+
+@functools.lru_cache(maxsize=256)
+def _completed(program: Program, wanted: tuple[sp.Symbol, ...]) -> Program:
+    while True:
+        missing = [
+            x
+            for x in (*wanted, *program.free)
+            if order_of(x) and x not in program.definitions and stem_of(x) not in program.inputs
+        ]
+        if not missing:
+            return program
+        program = program.extended(_one_order_more(program, missing))
+
+
+def _one_order_more(program: Program, missing: list[sp.Symbol]) -> list[Step]:
+    def highest_known(quantity: sp.Symbol) -> sp.Symbol:
+        while order_of(quantity) and quantity not in program.definitions:
+            quantity = rate(quantity, -1)
+        return quantity
+
+    def lacks_rate(step: Step) -> bool:
+        lacking = any(rate(x) not in program.definitions for x in step.defines)
+        return lacking and program.varies(step.defines[0])
+
+    sources = list(dict.fromkeys(map(highest_known, missing)))
+    writer = _Writer(program)
+    writer.steps += [Let(rate(x), _rate_in_time(program, x)) for x in sources if _plain(program, x)]
+    needed = set(
+        program.upstream(sources, through=lambda x: lacks_rate(x) and not isinstance(x, State))
+    )
+    rates = functools.partial(_rate_in_time, program)
+    for step in program.steps:
+        if needed.isdisjoint(step.defines) or not lacks_rate(step):
+            continue
+        if isinstance(step, State):
+            writer.steps.append(Let(rate(step.target), step.rate))
+            continue
+        scope = writer.new_scope()
+        targets = [
+            private(label_of(x), scope) if x in program.definitions else x
+            for x in map(rate, step.defines)
+        ]
+        writer.differentiate(step, tuple(targets), rates)
+    return writer.steps
+
+
+def _plain(program: Program, quantity: sp.Symbol) -> bool:
+    return quantity == TIME or not program.varies(quantity)
+
+
+def _rate_in_time(program: Program, quantity: sp.Symbol) -> sp.Expr:
+    if _plain(program, quantity):
+        return sp.S.One if quantity == TIME else sp.S.Zero
+    return rate(quantity)
+
+
+def _unit(variable: sp.Symbol) -> Rates:
+    return lambda quantity: sp.S.One if quantity == variable else sp.S.Zero
+
+
+class _Writer:
+    """Collects the steps of derivatives, under names that the program does not use."""
+
+    def __init__(self, program: Program) -> None:
+        self.program = program
+        self.steps: list[Step] = []
+        self._scope = program.next_scope
+
+    def new_scope(self) -> int:
+        self._scope += 1
+        return self._scope
+
+    def name(self, label: str) -> sp.Symbol:
+        return private(label, self.new_scope())
+
+    def follow(self, steps: Sequence[Step], outside: Rates, direction: str) -> Rates:
+        """Differentiate steps, given the rates of all other symbols; return the rates of all."""
+        inside = {target for step in steps for target in step.defines}
+        sources = {x for step in steps for x in step.reads if x not in inside and outside(x) != 0}
+        moved = self.program.dependents(sources, through=lambda step: step.defines[0] in inside)
+        active = [step for step in steps if step.defines[0] in moved]
+
+        scopes: dict[str, int] = {}
+        known = dict.fromkeys(inside, sp.S.Zero)
+        for target in (x for step in active for x in step.defines):
+            # One scope for a symbol and its time derivatives keeps them a family.
+            scope = scopes.setdefault(stem_of(target), self.new_scope())
+            label = f"d({label_of(symbol(stem_of(target)))})/d({direction})"
+            known[target] = rate(private(label, scope), order_of(target))
+
+        def rates(quantity: sp.Symbol) -> sp.Expr:
+            return known[quantity] if quantity in known else outside(quantity)
+
+        for step in active:
+            self.differentiate(step, tuple(known[x] for x in step.defines), rates)
+            last = self.steps[-1]
+            if isinstance(step, Let) and isinstance(last, Let) and last.expression.is_Number:
+                known[step.target] = last.expression
+        return rates
+
+    def differentiate(self, step: Step, targets: tuple[sp.Symbol, ...], rates: Rates) -> None:
+        """Append the steps that define `targets` as the derivatives of the step's own."""
+
+        def change(expression: sp.Expr) -> sp.Expr:
+            return derivative(expression, rates)
+
+        match step:
+            case Let():
+                self.steps.append(Let(targets[0], change(step.expression), step.precise))
+            case Linear():
+                self._linear(step, targets, change)
+            case Root():
+                self._root(step, targets, rates)
+            case State():
+                self._state(step, targets[0], change)
+            case Quad():
+                self._quad(step, targets[0], change)
+            case At():
+                moved = change(step.expression)
+                if change(step.time) != 0:
+                    moved += time_derivative(self.program, step.expression) * change(step.time)
+                self.steps.append(At(targets[0], moved, step.time, step.side))
+
+    def root_jacobian(self, root: Root) -> Matrix:
+        body = self.program.body(root)
+        columns = []
+        for target in root.targets:
+            rates = self.follow(body, _unit(target), label_of(target))
+            columns.append([derivative(residual, rates) for residual in root.residuals])
+        return tuple(zip(*columns, strict=True))
+
+    def _root(self, root: Root, targets: tuple[sp.Symbol, ...], rates: Rates) -> None:
+        matrix = self.root_jacobian(root)
+        held = self.follow(
+            self.program.body(root), lambda x: sp.S.Zero if x in root.targets else rates(x), "p"
+        )
+        right = tuple(-derivative(residual, held) for residual in root.residuals)
+        self.steps.append(Linear(targets, matrix, right, failure=root.failure))
+
+    def _linear(self, step: Linear, targets: tuple[sp.Symbol, ...], change: Rates) -> None:
+        moved = [[change(entry) for entry in row] for row in step.matrix]
+        right = [
+            change(entry) - _dot(row, step.targets)
+            for entry, row in zip(step.right, moved, strict=True)
+        ]
+        if len(step.matrix) == len(step.targets):
+            self.steps.append(dataclasses.replace(step, targets=targets, right=tuple(right)))
+            return
+        # W x = Aᵀ y, so dx is W⁻¹(dAᵀ y - dW x) plus the least-norm answer to what is left.
+        weights = step.weights or (sp.S.One,) * len(targets)
+        scaled = [[a / w for a, w in zip(row, weights, strict=True)] for row in step.matrix]
+        normal = tuple(tuple(_dot(row, other) for other in step.matrix) for row in scaled)
+        multipliers = tuple(self.name(f"y_{i}") for i in range(len(normal)))
+        self.steps.append(Linear(multipliers, normal, step.right, None, True, step.failure))
+        shifts = [self.name("shift") for _ in targets]
+        for j, (shift, weight) in enumerate(zip(shifts, weights, strict=True)):
+            pull = _dot([row[j] for row in moved], multipliers) - change(weight) * step.targets[j]
+            self.steps.append(Let(shift, pull / weight))
+        rests = tuple(self.name("rest") for _ in targets)
+        left = tuple(b - _dot(row, shifts) for b, row in zip(right, step.matrix, strict=True))
+        self.steps.append(dataclasses.replace(step, targets=rests, right=left))
+        self.steps += [Let(x, a + b) for x, a, b in zip(targets, shifts, rests, strict=True)]
+
+    def _state(self, state: State, target: sp.Symbol, change: Rates) -> None:
+        kicks = [
+            amount * sp.Heaviside(TIME - time, 1) * sp.Heaviside(time, 0)
+            for time, amount in self._jumps(state.rate, change)
+        ]
+        smooth = self.name(label_of(target).rstrip("'")) if kicks else target
+        moved = {"target": smooth, "rate": change(state.rate), "initial": change(state.initial)}
+        self.steps.append(dataclasses.replace(state, **moved))
+        if kicks:
+            self.steps.append(Let(target, sp.Add(smooth, *kicks)))
+
+    def _quad(self, quad: Quad, target: sp.Symbol, change: Rates) -> None:
+        terms = [
+            amount * sp.Heaviside(time - quad.low, 0) * sp.Heaviside(quad.high - time, 0)
+            for time, amount in self._jumps(quad.integrand, change)
+        ]
+        for limit, sign in ((quad.high, 1), (quad.low, -1)):
+            if change(limit) != 0:
+                terms.append(sign * self._at(quad.integrand, limit, -sign) * change(limit))
+        if change(quad.integrand) != 0:
+            terms.append(self.name(label_of(target)))
+            self.steps.append(Quad(terms[-1], change(quad.integrand), quad.low, quad.high))
+        self.steps.append(Let(target, sp.Add(*terms)))
+
+    def _jumps(self, integrand: sp.Expr, change: Rates) -> list[tuple[sp.Expr, sp.Expr]]:
+        """Return each moving jump of an integrand: its time, and what it adds to the integral."""
+        return [
+            (time, (self._at(integrand, time, -1) - self._at(integrand, time, 1)) * speed)
+            for time, speed in jump_terms(self.program, integrand, change)
+        ]
+
+    def _at(self, expression: sp.Expr, time: sp.Expr, side: int) -> sp.Symbol:
+        target = self.name("edge")
+        self.steps.append(At(target, expression, time, side))
+        return target
+
+
+def _dot(row: Iterable[sp.Expr], column: Iterable[sp.Expr]) -> sp.Expr:
+    return sp.Add(*(a * b for a, b in zip(row, column, strict=True)))

@@ -1,0 +1,137 @@
+"""The kinds of step. Each defines its targets by small expressions in inner symbols."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Self
+
+import sympy as sp
+
+from cubli_sym._algebra.symbols import symbols_in
+from cubli_sym._errors import CubliError, NumericalError
+
+
+@dataclass(frozen=True)
+class Failure:
+    """What to tell the user when a step has no solution."""
+
+    cause: str
+    remedy: str = ""
+    kind: type[CubliError] = NumericalError
+
+    def error(self, time: float | None = None) -> CubliError:
+        when = "" if time is None else f" at t = {time:.6g}"
+        return self.kind(f"{self.cause}{when}. {self.remedy}".rstrip())
+
+
+@dataclass(frozen=True)
+class Step:
+    """Common behaviour. The first field of every kind is its target, or a tuple of them."""
+
+    @functools.cached_property
+    def defines(self) -> tuple[sp.Symbol, ...]:
+        return tuple(_flattened(self._contents()[0]))
+
+    @functools.cached_property
+    def expressions(self) -> tuple[sp.Expr, ...]:
+        return tuple(_flattened(self._contents()[1:]))
+
+    @functools.cached_property
+    def reads(self) -> tuple[sp.Symbol, ...]:
+        return symbols_in(*self.expressions)
+
+    def mapped(self, change: Callable[[sp.Expr], sp.Expr]) -> Self:
+        """Return the step with `change` applied to its targets and all its expressions."""
+        return type(self)(*_changed(self._contents(), change))
+
+    def _contents(self) -> tuple[Any, ...]:
+        return tuple(getattr(self, field.name) for field in dataclasses.fields(self))
+
+
+@dataclass(frozen=True)
+class Let(Step):
+    """``target = expression``. A `precise` constant may cancel badly in float64."""
+
+    target: sp.Symbol
+    expression: sp.Expr
+    precise: bool = False
+
+
+@dataclass(frozen=True)
+class Linear(Step):
+    """``matrix * targets = right``; where the matrix is wide, with least ``sum(weights * x**2)``.
+
+    `definite` promises a symmetric positive definite matrix, which needs no pivoting.
+    """
+
+    targets: tuple[sp.Symbol, ...]
+    matrix: tuple[tuple[sp.Expr, ...], ...]
+    right: tuple[sp.Expr, ...]
+    weights: tuple[sp.Expr, ...] | None = None
+    definite: bool = False
+    failure: Failure = Failure("a linear system is singular")
+
+
+@dataclass(frozen=True)
+class Root(Step):
+    """``residuals = 0``, one for each target, solved from `guess`.
+
+    The residuals may read later steps that depend on the targets: see `Program.body`.
+    """
+
+    targets: tuple[sp.Symbol, ...]
+    residuals: tuple[sp.Expr, ...]
+    guess: tuple[sp.Expr, ...]
+    failure: Failure = Failure("an equation has no solution near its guess")
+
+
+@dataclass(frozen=True)
+class State(Step):
+    """``target' = rate``. The rate may read later steps.
+
+    `initial` is evaluated at t = 0. It may vary in time and read other states, without a cycle.
+    With several `windows`, the state takes it anew at the start of each equal part of the
+    duration. `noncausal` states form a linear block that takes its bounded solution instead:
+    its unstable modes run backwards from the end.
+    """
+
+    target: sp.Symbol
+    rate: sp.Expr
+    initial: sp.Expr = sp.S.Zero
+    windows: int = 1
+    noncausal: bool = False
+
+
+@dataclass(frozen=True)
+class Quad(Step):
+    """The constant ``target`` = the integral of `integrand` over time, from `low` to `high`."""
+
+    target: sp.Symbol
+    integrand: sp.Expr
+    low: sp.Expr
+    high: sp.Expr
+
+
+@dataclass(frozen=True)
+class At(Step):
+    """The constant ``target`` = `expression` at `time`; `side` -1 or 1 takes a one-sided limit."""
+
+    target: sp.Symbol
+    expression: sp.Expr
+    time: sp.Expr
+    side: int = 0
+
+
+def _flattened(content: object) -> list[sp.Expr]:
+    if isinstance(content, tuple):
+        return [expression for item in content for expression in _flattened(item)]
+    return [content] if isinstance(content, sp.Basic) else []
+
+
+def _changed(content: Any, change: Callable[[sp.Expr], sp.Expr]) -> Any:
+    if isinstance(content, tuple):
+        return tuple(_changed(item, change) for item in content)
+    return change(content) if isinstance(content, sp.Basic) else content

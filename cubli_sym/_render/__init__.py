@@ -1,0 +1,1 @@
+"""LaTeX, plots and notebook tables."""
