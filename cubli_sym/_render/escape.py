@@ -1,0 +1,83 @@
+"""Any text as LaTeX that only prints it, under pdflatex, MathJax and KaTeX alike."""
+
+from __future__ import annotations
+
+import unicodedata
+
+_LOWER = (
+    "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma tau "
+    "upsilon phi chi psi omega varepsilon vartheta varpi varrho varsigma varphi"
+)
+_UPPER = "Gamma Delta Theta Lambda Xi Pi Sigma Upsilon Phi Psi Omega"
+
+#: The Greek letters that have a command, by character.
+GREEK = dict(
+    zip("αβγδεζηθικλμνξπρστυφχψωϵϑϖϱςϕΓΔΘΛΞΠΣΥΦΨΩ", f"{_LOWER} {_UPPER}".split(), strict=True)
+)
+
+_COMMANDS = {
+    **GREEK,
+    "\\": "backslash",
+    "~": "sim",
+    "^": "wedge",
+    "≤": "leq",
+    "≥": "geq",
+    "≠": "neq",
+    "≈": "approx",
+    "±": "pm",
+    "×": "times",
+    "·": "cdot",
+    "√": "surd",
+    "∫": "smallint",
+    "∂": "partial",
+    "∞": "infty",
+    "→": "to",
+    "…": "ldots",
+    "‖": "Vert",
+    "µ": "mu",
+}
+_SPECIAL = {
+    **{character: f"{{\\{command}}}" for character, command in _COMMANDS.items()},
+    **{character: f"\\{character}" for character in "_#$%&{} "},
+    **{character: f"{{{character}}}" for character in "<>=+*/|()[].,:;!?@"},
+    **{character: rf"\text{{{character}}}" for character in "-'`\"–—‘’“”ßæøœłÆØŒŁ"},
+    **{c: f"{{}}^{{{unicodedata.normalize('NFKC', c)}}}" for c in "⁰¹²³⁴⁵⁶⁷⁸⁹"},
+    **{c: f"{{}}_{{{unicodedata.normalize('NFKC', c)}}}" for c in "₀₁₂₃₄₅₆₇₈₉"},
+    "⁻": "{}^{-}",
+    "−": "{-}",
+    "°": r"{}^{\circ}",
+    "′": r"{}^{\prime}",
+}
+# The accents that LaTeX's default fonts hold.
+_ACCENTS = "\u0300\u0301\u0302\u0303\u0304\u0306\u0307\u0308\u030a\u030b\u030c\u0327"
+_SAFE_IN_TEXT = " .,:;!?@()/+=*'-"
+
+
+def upright(text: str) -> str:
+    """Return text in upright letters, for math mode."""
+    return rf"\mathrm{{{''.join(map(_in_math, text))}}}"
+
+
+def prose(text: str) -> str:
+    """Return text for text mode, on one paragraph."""
+    return "".join(
+        c if _plain(c) or _accented(c) or c in _SAFE_IN_TEXT else f"${_in_math(c)}$"
+        for c in unicodedata.normalize("NFC", " ".join(text.split()))
+    ).replace("$$", "")
+
+
+def _in_math(character: str) -> str:
+    if _plain(character):
+        return character
+    if _accented(character):
+        return rf"\text{{{character}}}"
+    return _SPECIAL.get(character, rf"{{\langle}}{ord(character):04X}{{\rangle}}")
+
+
+def _plain(character: str) -> bool:
+    return character.isascii() and character.isalnum()
+
+
+def _accented(character: str) -> bool:
+    letter, *marks = unicodedata.normalize("NFD", character)
+    return character < "\u0180" and _plain(letter) and len(marks) == 1 and marks[0] in _ACCENTS
