@@ -19,6 +19,7 @@ from cubli_sym._algebra.symbols import (
     symbol,
     symbols_in,
 )
+from cubli_sym._errors import NoClosedFormError
 from cubli_sym._program.jumps import jump_terms
 from cubli_sym._program.program import Program
 from cubli_sym._program.steps import At, Let, Linear, Quad, Root, State, Step
@@ -67,7 +68,7 @@ def jacobian(
 
 def root_jacobian(program: Program, root: Root) -> tuple[tuple[Step, ...], Matrix]:
     """Return the Jacobian of a root's residuals, and the steps to run after its body for it."""
-    writer = _Writer(program)
+    writer = _Writer(program, program.next_scope)
     matrix = writer.root_jacobian(root)
     return tuple(writer.steps), matrix
 
@@ -79,9 +80,9 @@ def _tangents(
     variable: sp.Symbol,
     hold: tuple[sp.Symbol, ...],
 ) -> tuple[Program, tuple[sp.Expr, ...]]:
-    writer = _Writer(program)
-    steps = program.pruned(expressions, given=(variable, *hold)).steps
-    rates = writer.follow(steps, _unit(variable), label_of(variable))
+    cut = program.pruned(expressions, given=(variable, *hold))
+    writer = _Writer(cut, program.next_scope)
+    rates = writer.follow(cut.steps, _unit(variable), label_of(variable))
     results = tuple(derivative(expression, rates) for expression in expressions)
     return completed(program.extended(writer.steps)), results
 
@@ -110,7 +111,7 @@ def _one_order_more(program: Program, missing: list[sp.Symbol]) -> list[Step]:
         return lacking and program.varies(step.defines[0])
 
     sources = list(dict.fromkeys(map(highest_known, missing)))
-    writer = _Writer(program)
+    writer = _Writer(program, program.next_scope)
     writer.steps += [Let(rate(x), _rate_in_time(program, x)) for x in sources if _plain(program, x)]
     needed = set(
         program.upstream(sources, through=lambda x: lacks_rate(x) and not isinstance(x, State))
@@ -148,10 +149,10 @@ def _unit(variable: sp.Symbol) -> Rates:
 class _Writer:
     """Collects the steps of derivatives, under names that the program does not use."""
 
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: Program, scope: int) -> None:
         self.program = program
         self.steps: list[Step] = []
-        self._scope = program.next_scope
+        self._scope = scope
 
     def new_scope(self) -> int:
         self._scope += 1
@@ -207,6 +208,10 @@ class _Writer:
                 if change(step.time) != 0:
                     moved += time_derivative(self.program, step.expression) * change(step.time)
                 self.steps.append(At(targets[0], moved, step.time, step.side))
+            case _:
+                raise NoClosedFormError(
+                    "a peak value has no exact derivative. Use relative='rms', or step=."
+                )
 
     def root_jacobian(self, root: Root) -> Matrix:
         body = self.program.body(root)

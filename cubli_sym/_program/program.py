@@ -11,7 +11,7 @@ import sympy as sp
 
 from cubli_sym._algebra.symbols import TIME, scope_of, stem_of, symbols_in
 from cubli_sym._errors import ModelError, listed
-from cubli_sym._program.steps import At, Quad, Root, State, Step
+from cubli_sym._program.steps import OVER_TIME, Root, State, Step
 
 
 class Program:
@@ -80,7 +80,7 @@ class Program:
     @functools.cached_property
     def _varying(self) -> frozenset[sp.Symbol]:
         sources = [TIME, *filter(self.is_input, self.free), *(x.target for x in self.states)]
-        return self.dependents(sources, through=lambda step: not isinstance(step, Quad | At))
+        return self.dependents(sources, through=lambda step: not isinstance(step, OVER_TIME))
 
     def varies(self, expression: sp.Expr) -> bool:
         """Say whether the expression changes in time."""

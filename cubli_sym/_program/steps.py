@@ -125,6 +125,19 @@ class At(Step):
     side: int = 0
 
 
+@dataclass(frozen=True)
+class Peak(Step):
+    """The constant ``target`` = the largest magnitude of `expression` from 0 to `end`."""
+
+    target: sp.Symbol
+    expression: sp.Expr
+    end: sp.Expr
+
+
+#: The steps that turn something that varies in time into a constant.
+OVER_TIME = (Quad, At, Peak)
+
+
 def _flattened(content: object) -> list[sp.Expr]:
     if isinstance(content, tuple):
         return [expression for item in content for expression in _flattened(item)]

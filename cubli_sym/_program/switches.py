@@ -10,7 +10,7 @@ import sympy as sp
 from cubli_sym._algebra.splines import Table, spline
 from cubli_sym._algebra.symbols import parts_of
 from cubli_sym._program.program import Program
-from cubli_sym._program.steps import At, Quad, State, Step
+from cubli_sym._program.steps import OVER_TIME, State, Step
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ def switches(
     """Return the switches that vary in time, in the expressions and in the steps behind them."""
 
     def opens(step: Step) -> bool:
-        return not isinstance(step, Quad | At) and (through_states or not isinstance(step, State))
+        return not isinstance(step, OVER_TIME) and (through_states or not isinstance(step, State))
 
     formulas = list(expressions)
     for quantity in program.upstream(formulas, through=opens):

@@ -1,0 +1,158 @@
+"""From steps back to one formula, where one of readable size exists."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Collection, Sequence
+
+import sympy as sp
+
+from cubli_sym._algebra.derivative import partial
+from cubli_sym._algebra.integrals import integrate
+from cubli_sym._algebra.names import bound
+from cubli_sym._algebra.symbols import TIME, label_of, symbols_in
+from cubli_sym._errors import NoClosedFormError
+from cubli_sym._program.differentiate import completed
+from cubli_sym._program.program import Program
+from cubli_sym._program.steps import At, Let, Linear, Quad, State, Step
+
+#: Nodes of a formula, where a part that is constant in time counts as one.
+MOST_NODES = 10_000
+_MOST_NODES_IN_ALL = 500_000
+_MOST_UNKNOWNS = 5
+
+
+def inlined(
+    program: Program,
+    expression: sp.Expr,
+    *,
+    keep: Collection[sp.Symbol] = (),
+    positive: Collection[sp.Symbol] = (),
+) -> sp.Expr:
+    """Substitute every step behind the expression, except those that define `keep`.
+
+    Integrals are done where they have a closed form, knowing the `positive` symbols to be so.
+    """
+    cut = completed(program, [expression]).pruned([expression], given=keep)
+    inliner = _Inliner(cut, positive)
+    inliner.run(cut.steps)
+    return inliner.filled(expression)
+
+
+class _Inliner:
+    def __init__(self, program: Program, positive: Collection[sp.Symbol]) -> None:
+        self._program = program
+        self._positive = positive
+        self._formulas: dict[sp.Symbol, sp.Expr] = {}
+        self._sizes: dict[sp.Basic, tuple[int, int, bool]] = {}
+        self._open_states: set[sp.Symbol] = set()
+
+    def run(self, steps: Sequence[Step]) -> None:
+        for step in steps:
+            if step.defines[0] not in self._formulas:
+                self._formulas.update(zip(step.defines, self._solved(step), strict=True))
+
+    def filled(self, expression: sp.Expr) -> sp.Expr:
+        known = {x: self._formulas[x] for x in symbols_in(expression) if x in self._formulas}
+        varying, in_all, _ = self._size(expression.xreplace(known))
+        if varying > MOST_NODES or in_all > _MOST_NODES_IN_ALL:
+            raise _none(f"as one formula it would be too large, with over {MOST_NODES:,} terms")
+        return expression.xreplace(known)
+
+    def _size(self, part: sp.Basic) -> tuple[int, int, bool]:
+        if part not in self._sizes:
+            sizes = [self._size(argument) for argument in part.args]
+            varies = any(x[2] for x in sizes) or (part.is_Symbol and self._program.varies(part))
+            varying = 1 + sum(x[0] for x in sizes) if varies else 1
+            self._sizes[part] = varying, 1 + sum(x[1] for x in sizes), varies
+        return self._sizes[part]
+
+    def _solved(self, step: Step) -> list[sp.Expr]:
+        match step:
+            case Let():
+                return [self.filled(step.expression)]
+            case Linear():
+                return [self.filled(formula) for formula in solve_linear(step)]
+            case Quad():
+                low, high = self.filled(step.low), self.filled(step.high)
+                return [self._integral(self._of_time(step.integrand), low, high)]
+            case At() if not step.side or not self._has_pieces(step.expression):
+                return [self._of_time(step.expression).subs(TIME, self.filled(step.time))]
+            case State() if not step.noncausal and step.windows == 1:
+                return [self._response(step)]
+        raise _none(f"{label_of(step.defines[0])} is found numerically")
+
+    def _has_pieces(self, expression: sp.Expr) -> bool:
+        return self.filled(expression).has(sp.Piecewise, sp.Heaviside, sp.sign, sp.Mod, sp.floor)
+
+    def _of_time(self, expression: sp.Expr, *allowed: sp.Symbol) -> sp.Expr:
+        formula = self.filled(expression)
+        for quantity in symbols_in(formula):
+            if quantity not in (TIME, *allowed) and self._program.varies(quantity):
+                raise _none(f"it needs the history of {label_of(quantity)}")
+        return formula
+
+    def _response(self, state: State) -> sp.Expr:
+        """Solve x' = a x + b(t), the one kind of state that always has a formula."""
+        x = state.target
+        if x in self._open_states:
+            raise _none(f"{label_of(x)} is one of several coupled states")
+        self._open_states.add(x)
+        before = dict(self._formulas)
+        self.run(self._program.pruned([state.rate, state.initial], given=[x]).steps)
+        slope = self._of_time(state.rate, x)
+        start = self._of_time(state.initial).subs(TIME, 0)
+        self._formulas = before
+        self._open_states.remove(x)
+        pole = partial(slope, x)
+        if pole.has(x, TIME) or _switched(slope, x):
+            raise _none(f"{label_of(x)} obeys a differential equation that is not linear")
+        forced = self._integral(sp.exp(-pole * TIME) * slope.xreplace({x: 0}), sp.S.Zero, TIME)
+        return sp.exp(pole * TIME) * (start + forced)
+
+    def _integral(self, integrand: sp.Expr, low: sp.Expr, high: sp.Expr) -> sp.Expr:
+        variable = bound("xi" if (low, high) == (0, 1) else "s")
+        signed = {x: sp.Symbol(x.name, positive=True) for x in (*self._positive, TIME)}
+        limits = (variable, low.xreplace(signed), high.xreplace(signed))
+        integrand = integrand.xreplace({TIME: variable}).xreplace(signed)
+        return _integrated(integrand, limits).xreplace({new: old for old, new in signed.items()})
+
+
+def _switched(slope: sp.Expr, state: sp.Symbol) -> bool:
+    switches = slope.atoms(sp.sign, sp.Heaviside, sp.floor, sp.Mod, sp.core.relational.Relational)
+    return any(switch.has(state) for switch in switches)
+
+
+_integrated = functools.lru_cache(maxsize=512)(integrate)
+
+
+def solve_linear(step: Linear) -> list[sp.Expr]:
+    """Solve a small system by Cramer's rule, which divides by nothing but the determinant."""
+    if len(step.matrix) > _MOST_UNKNOWNS:
+        raise _none(f"it solves {len(step.matrix)} linear equations at once")
+    matrix, right = sp.Matrix(step.matrix), sp.Matrix(step.right)
+    spread = sp.eye(matrix.cols)
+    if matrix.rows < matrix.cols:
+        spread = sp.diag(*(1 / w for w in step.weights or [sp.S.One] * matrix.cols)) * matrix.T
+        matrix = matrix * spread
+    rows = matrix.tolist()
+    columns = (
+        [[*row[:j], b, *row[j + 1 :]] for row, b in zip(rows, right, strict=True)]
+        for j in range(len(rows))
+    )
+    return list(spread * sp.Matrix([_determinant(c) / _determinant(rows) for c in columns]))
+
+
+def _determinant(rows: list[list[sp.Expr]]) -> sp.Expr:
+    if not rows:
+        return sp.S.One
+    minors = ([[*row[:j], *row[j + 1 :]] for row in rows[1:]] for j in range(len(rows)))
+    terms = zip(rows[0], minors, strict=True)
+    return sp.Add(*((-1) ** j * a * _determinant(m) for j, (a, m) in enumerate(terms) if a != 0))
+
+
+def _none(cause: str) -> NoClosedFormError:
+    return NoClosedFormError(
+        f"there is no closed form: {cause}. Use steps() or latex() to read it step by step, "
+        "and value(), sample() or compile() for numbers."
+    )
