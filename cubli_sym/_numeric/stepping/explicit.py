@@ -1,0 +1,311 @@
+"""Dormand and Prince's method of order 8, on any number of cases that share their steps."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.polynomial import polynomial
+from scipy.integrate import DOP853
+
+from cubli_sym._numeric.stepping.field import PEAK_SHARE, PROBE, Field, Leaps, inside, least_step
+from cubli_sym._numeric.stepping.levels import is_crossed, is_near
+from cubli_sym._numeric.stepping.loops import Array, Loop, call_batch, combine, part
+from cubli_sym._numeric.stepping.path import Pieces
+
+_RUNNING, _ARRIVED, _STIFF, _BROKEN, _CHATTERING = range(5)
+_MOST_CROSSINGS = 100_000
+_MOST_LEAPS = Leaps.MOST
+_TERMS = 8
+_LAST = 12  # The stage at the end of the step. Three more serve the dense output alone.
+
+
+def _tableau() -> tuple[Array, Array, Array, Array]:
+    """Return the nodes, and the weights of the stages in: stages, errors, powers of time."""
+    stages = np.zeros((16, 16))
+    stages[:_LAST, :_LAST], stages[_LAST, :_LAST], stages[13:] = DOP853.A, DOP853.B, DOP853.A_EXTRA
+    first, last, mean = np.eye(16)[0], np.eye(16)[_LAST], stages[_LAST]
+    nested = [mean, first - mean, 2 * mean - first - last, *DOP853.D]
+    powers = np.zeros((_TERMS, 16))
+    for i, weights in enumerate(nested):
+        factor = polynomial.polyfromroots([0] * (i // 2 + 1) + [1] * ((i + 1) // 2))
+        powers[: len(factor)] += np.outer(factor * (-1) ** ((i + 1) // 2), weights)
+    # The dense output takes the later stages less the first, which rounds far better.
+    powers[:, 0] = np.eye(_TERMS)[1]
+    nodes = np.concatenate([DOP853.C, [1.0], DOP853.C_EXTRA])
+    return nodes, stages, np.array([DOP853.E5, DOP853.E3]), powers
+
+
+_NODES, _STAGES, _ERRORS, _POWERS = _tableau()
+_CLOCK = np.dtype(
+    [(name, np.float64) for name in ("time", "step", "slack")]
+    + [(name, np.int64) for name in ("stop", "pieces", "leaps", "crossings", "calm", "strain")]
+)
+
+
+class _Run(NamedTuple):
+    """What the loop works on. Flat arrays hold, lane after lane, the states and then the levels."""
+
+    address: int
+    count: int
+    tolerance: float
+    end: float
+    patience: float
+    work: Array
+    widths: Array
+    times: Array
+    inputs: Array
+    state: Array
+    trial: Array
+    stages: Array
+    errors: Array
+    peaks: Array
+    noise: Array
+    leap_errors: Array
+    leap_times: Array
+
+
+class Explicit:
+    """Steps `states`, with a lane for each row of values of the field's extra symbols.
+
+    It gives up where stiffness would cost more than `patience` steps for each knot ahead.
+    """
+
+    def __init__(self, field: Field, extra: Array, patience: float) -> None:
+        inputs = np.hstack([np.zeros((len(extra), field.count)), extra])
+        size = len(inputs) * field.columns
+        self.field = field
+        self._clock = np.zeros(1, _CLOCK).view(np.recarray)[0]
+        self._clock.step = field.end
+        self._leaps = Leaps(size)
+        self._run = _Run(
+            field.bound.routine.batch_address,
+            field.count,
+            field.tolerance,
+            field.end,
+            patience,
+            np.array(field.bound.work),
+            field.widths,
+            np.zeros(len(inputs)),
+            np.ascontiguousarray(inputs),
+            *np.zeros((2, size)),
+            np.zeros((len(_NODES), size)),
+            np.zeros((2, size)),
+            *np.zeros((2, size)),
+            self._leaps.errors,
+            self._leaps.times,
+        )
+        self.states = self._run.state.reshape(len(inputs), -1)[:, : field.count]
+        self.peaks = self._run.peaks.reshape(len(inputs), -1)[:, : field.count]
+
+    def advance(self, start: float, until: float, pieces: Pieces) -> float:
+        """Take `states` on to a stop, and return the time reached, which is earlier if stiff."""
+        field, run, clock = self.field, self._run, self._clock
+        stops = field.stops_between(start, until)
+        clock.time, clock.stop, clock.slack, clock.leaps = stops[0], 1, 1.0, 0
+        np.maximum(self.peaks, np.abs(self.states), out=self.peaks)
+        outcome = _RUNNING
+        while outcome == _RUNNING:
+            field.limit(pieces, clock.time)
+            room, clock.pieces = pieces.room(_TERMS), 0
+            while outcome == _RUNNING and clock.pieces < len(room[0]):
+                outcome = _march(run, clock, stops, *room, size=len(run.state))
+            pieces.keep(*(x[: clock.pieces] for x in room))
+        if outcome == _CHATTERING:
+            raise field.chattering(clock.time)
+        culprit = clock.time if outcome == _BROKEN else self._leaps.culprit(run.peaks)
+        if culprit is not None and outcome != _STIFF:
+            raise field.broken(culprit, self.states[0])
+        return float(clock.time)
+
+
+@part
+def _stage(run: _Run, stage: int, time: float) -> int:
+    """Evaluate the rates at the trial state."""
+    columns = run.count + len(run.widths)
+    for lane in range(len(run.times)):
+        run.times[lane] = time
+    for i in range(run.count):
+        for lane in range(len(run.times)):
+            run.inputs[lane, i] = run.trial[lane * columns + i]
+    return call_batch(run.address, run.times, run.inputs, run.work, run.stages[stage])
+
+
+@part
+def _stages(
+    run: _Run, first: int, last: int, time: float, step: float, low: float, high: float
+) -> int:
+    failed = 0
+    for stage in range(first, last):
+        combine(run.trial, _STAGES[stage], run.stages)
+        for i in range(len(run.trial)):
+            run.trial[i] = run.state[i] + step * run.trial[i]
+        failed += _stage(run, stage, min(max(time + _NODES[stage] * step, low), high))
+    return failed
+
+
+@part
+def _events(run: _Run, stages: int) -> tuple[bool, bool]:
+    """Say whether the stages straddle a switch, and whether they could have missed something."""
+    crossed = hidden = False
+    columns = run.count + len(run.widths)
+    for level in range(len(run.widths)):
+        for i in range(run.count + level, len(run.state), columns):
+            low = high = run.stages[0, i]
+            for stage in range(1, stages):
+                low, high = min(low, run.stages[stage, i]), max(high, run.stages[stage, i])
+            if is_crossed(low, high, run.widths[level]):
+                crossed = True
+            elif is_near(low, high, run.widths[level]):
+                hidden = True
+    return crossed, hidden
+
+
+@part
+def _error(run: _Run, step: float, crossed: bool) -> float:
+    """Return the largest error in units of what is allowed, and infinity if any is not finite."""
+    fifth, third = run.errors[0], run.errors[1]
+    combine(fifth, _ERRORS[0], run.stages)
+    combine(third, _ERRORS[1], run.stages)
+    worst, rough = 0.0, False
+    for first in range(0, len(run.state), run.count + len(run.widths)):
+        fine = coarse = 0.0
+        for i in range(first, first + run.count):
+            if not abs(run.trial[i] + fifth[i] + run.stages[_LAST, i]) < np.inf:
+                return np.inf
+            size = max(abs(run.state[i]), abs(run.trial[i]), PEAK_SHARE * run.peaks[i])
+            weight = step / (run.tolerance * size + 8 * step * run.noise[i] + 1e-290)
+            fine, coarse = max(fine, abs(fifth[i]) * weight), max(coarse, abs(third[i]) * weight)
+            rough |= step * abs(fifth[i]) > 0.01 * size
+        if crossed:
+            worst = max(worst, fine, coarse)
+        elif fine > 0:
+            # The two estimates extrapolate to the eighth order, for a smooth motion only.
+            ratio = 0.1 * coarse / fine
+            worst = max(worst, fine / np.sqrt(1 + ratio * ratio))
+    if not rough:
+        # Even a rejected step shows the size of a state that has yet to leave zero.
+        for i in range(len(run.peaks)):
+            run.peaks[i] = max(run.peaks[i], abs(run.trial[i]))
+    return worst
+
+
+@part
+def _listen(run: _Run, time: float, step: float) -> None:
+    """Sample the rounding noise in the rates, which no step is short enough to resolve."""
+    failed = 0
+    for stage in range(1, 4):
+        shift = stage * PROBE * step
+        for i in range(len(run.trial)):
+            run.trial[i] = run.state[i] + shift * run.stages[0, i]
+        failed += _stage(run, stage, time + shift)
+    if not failed:
+        for i in range(len(run.noise)):
+            noise = abs(run.stages[1, i] - 2 * run.stages[2, i] + run.stages[3, i])
+            if run.noise[i] < noise < np.inf:
+                run.noise[i] = noise
+
+
+@part
+def _is_strained(run: _Run) -> bool:
+    """Say whether a fast mode limits the step. The last two stages are at one time."""
+    combine(run.errors[0], _STAGES[_LAST - 1], run.stages)
+    combine(run.errors[1], _STAGES[_LAST], run.stages)
+    apart = change = 0.0
+    for i in range(run.count):
+        weight = 1 / (run.peaks[i] + 1e-290)
+        apart = max(apart, abs(run.errors[1, i] - run.errors[0, i]) * weight)
+        change = max(change, abs(run.stages[_LAST, i] - run.stages[_LAST - 1, i]) * weight)
+    return change > apart
+
+
+@part
+def _accept(run: _Run, step: float, piece: Array) -> None:
+    """Write the step's polynomial, and move to its end."""
+    combine(run.trial, _STAGES[_LAST], run.stages)
+    for stage in range(5, len(_NODES)):
+        for i in range(len(run.state)):
+            run.stages[stage, i] -= run.stages[0, i]
+    columns = run.count + len(run.widths)
+    for term in range(_TERMS):
+        combine(run.errors[0], _POWERS[term], run.stages)
+        source, factor = (run.errors[0], step) if term else (run.state, 1.0)
+        for i in range(run.count):
+            for lane in range(len(run.times)):
+                piece[term, lane * run.count + i] = factor * source[lane * columns + i]
+    for i in range(len(run.state)):
+        run.state[i] += step * run.trial[i]
+        run.peaks[i] = max(run.peaks[i], abs(run.state[i]))
+
+
+@part
+def _note_crossing(clock: Any, crossed: bool) -> None:
+    """Count crossings that come close together, and be less strict as they go on.
+
+    A motion that ends at rest touches its friction switch a moment early. That must pass.
+    """
+    clock.calm = 0 if crossed else clock.calm + 1
+    if crossed:
+        clock.crossings += 1
+        clock.slack = min(clock.slack * (1.1 if clock.crossings > 20 else 1.0), 1e5)
+    elif clock.calm > 12:
+        clock.crossings, clock.slack = 0, 1.0
+
+
+@Loop
+def _march(
+    run: _Run, clock: Any, stops: Array, starts: Array, spans: Array, powers: Array, rounds: int
+) -> int:
+    for _ in range(rounds):
+        time, before, stop = clock.time, stops[clock.stop - 1], stops[clock.stop]
+        least = least_step(time, run.end)
+        wanted = max(clock.step, least)
+        after = stop if time + 1.05 * wanted >= stop else time + wanted
+        step = after - time
+        low, high = inside(before, stop, run.end)
+
+        failed = _stages(run, np.int64(0), np.int64(_LAST + 1), time, step, low, high)
+        crossed, hidden = _events(run, np.int64(_LAST + 1))
+        error = np.inf if failed else _error(run, step, crossed) / clock.slack
+        leaps = step <= 1.1 * least
+        passed = (error <= 1 and not hidden) or (leaps and error < np.inf)
+        if passed and _stages(run, np.int64(_LAST + 1), len(_NODES), time, step, low, high):
+            passed, error = False, np.inf
+        growth = min(max(0.9 / np.sqrt(np.sqrt(np.sqrt(error))), 0.2), 6.0)
+        if not passed:
+            if leaps:
+                return _BROKEN
+            clock.step = step * min(growth, 0.5 if crossed or hidden else 0.9)
+            if step > 1e6 * least and not hidden and error < np.inf:
+                _listen(run, max(time, low), step)
+            continue
+
+        if error > 1:
+            clock.leaps += 1
+            for i in range(len(run.state)):
+                if i % (run.count + len(run.widths)) < run.count:
+                    loss = step * abs(run.errors[1, i])
+                    if loss > run.leap_errors[i]:
+                        run.leap_errors[i], run.leap_times[i] = loss, time
+        clock.strain = clock.strain + 1 if _is_strained(run) else max(clock.strain - 3, 0)
+        _note_crossing(clock, crossed)
+        starts[clock.pieces], spans[clock.pieces] = time, step
+        _accept(run, step, powers[clock.pieces])
+        clock.pieces += 1
+        clock.time = after
+        # A step that a knot cut short says nothing against the longer one.
+        clock.step = max(step * growth, wanted if step < wanted and growth > 1 else 0.0)
+        if after == stop:
+            clock.stop += 1
+            if clock.stop == len(stops):
+                return _ARRIVED
+        if clock.crossings > _MOST_CROSSINGS:
+            return _CHATTERING
+        if clock.leaps > _MOST_LEAPS and not clock.crossings:
+            return _BROKEN
+        ahead = (len(stops) - clock.stop + 3) * run.patience
+        if clock.strain > 15 and not clock.crossings and stops[-1] - after > ahead * step:
+            return _STIFF
+        if clock.pieces == len(starts):
+            break
+    return _RUNNING

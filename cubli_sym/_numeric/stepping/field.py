@@ -1,0 +1,140 @@
+"""The right-hand side as the solvers see it, with their common limits and ways to fail."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+import sympy as sp
+
+from cubli_sym._algebra.symbols import label_of
+from cubli_sym._errors import CubliError, NumericalError
+from cubli_sym._numeric.stepping.levels import watched_levels
+from cubli_sym._numeric.stepping.loops import EPSILON, Array, Numbers, call_batch, part
+from cubli_sym._numeric.stepping.path import Pieces
+from cubli_sym._program.differentiate import completed
+from cubli_sym._program.steps import State
+
+if TYPE_CHECKING:
+    from cubli_sym._numeric.evaluation import Bound, Evaluation
+
+MOST_STEPS = 2_000_000
+MOST_NUMBERS = 1 << 27
+#: A state that has decayed is still followed to the tolerance times this share of its peak.
+PEAK_SHARE = 0.01
+#: Rounding noise is sampled at points this share of a step apart, too close to show curvature.
+PROBE = 1e-8
+
+
+class Field:
+    """The rates of the states and then the watched levels, compiled.
+
+    The routine reads the states, and then the `extra` symbols, which differ from lane to lane.
+    """
+
+    def __init__(
+        self, evaluation: Evaluation, states: Sequence[State], extra: Sequence[sp.Symbol] = ()
+    ) -> None:
+        formulas = [formula for state in states for formula in state.expressions]
+        program = completed(evaluation.program, formulas)
+        if program != evaluation.program:
+            evaluation = evaluation.extended(program)
+        levels = watched_levels(program, states)
+        self.evaluation = evaluation
+        self.states, self.extra = tuple(states), tuple(extra)
+        self.targets = tuple(state.target for state in states)
+        self.rates = tuple(state.rate for state in states)
+        self.widths = np.array(list(levels.values()), dtype=np.float64)
+        self.bound = evaluation.bind((*self.rates, *levels), inputs=(*self.targets, *extra))
+        self.count = len(states)
+        self.columns = len(states) + len(levels)
+        self.end = evaluation.end
+        # Errors add up over the steps, and high-gain feedback reads small differences of states.
+        self.tolerance = max(evaluation.tolerance * 1e-3, 16 * EPSILON)
+        self.edges = np.linspace(0, self.end, max(state.windows for state in states) + 1)
+        #: The times on which steps land.
+        self.stops = np.union1d(self.edges, evaluation.knots(self.rates))
+
+    def __call__(self, times: Array, states: Array) -> Array:
+        return evaluated(self.bound, times, states, self.columns)
+
+    def stops_between(self, start: float, until: float) -> Array:
+        first, last = np.searchsorted(self.stops, [start, until], side="right")
+        return np.append(start, self.stops[first:last])
+
+    def broken(self, time: float, states: Array | None = None) -> CubliError:
+        """Return the error for a motion that cannot go on, or raise that of a step which fails."""
+        where = ""
+        if states is not None and not self.extra:
+            times = np.minimum(time + least_step(time, self.end) * np.arange(3), self.end)
+            self.bound.routine.evaluate(self.bound.work, times, np.tile(states, (3, 1)))
+            largest = int(np.argmax(np.abs(states)))
+            where = f", where {label_of(self.targets[largest])} = {states[largest]:.3g}"
+        return NumericalError(
+            f"the motion cannot be followed beyond t = {time:.6g}{where}: a state blows up, or a "
+            "rate is infinite or undefined. Check the equations and the start, or end sooner."
+        )
+
+    def chattering(self, time: float) -> NumericalError:
+        return NumericalError(
+            f"a switch chatters at t = {time:.6g}: the motion is pushed onto it from both sides, "
+            "as when Coulomb friction sticks. Smooth it, for instance tanh(v/1e-4) for sign(v)."
+        )
+
+    def too_long(self, steps: int, time: float) -> NumericalError:
+        return NumericalError(
+            f"{steps:,} steps reached only t = {time:.6g} of {self.end:.6g}: the motion is too "
+            "fast for its duration. Shorten it, or remove the fastest dynamics."
+        )
+
+    def limit(self, pieces: Pieces, time: float) -> None:
+        """Refuse to go on once the path is too long."""
+        if pieces.count > MOST_STEPS + 8 * len(self.stops) or pieces.numbers > MOST_NUMBERS:
+            raise self.too_long(pieces.count, time)
+
+
+def evaluated(bound: Bound, times: Array, states: Array, columns: int) -> Array:
+    """Return ``times.shape + (columns,)`` values, all nan if a step fails on any row."""
+    out = np.empty((*times.shape, columns))
+    rows = np.ascontiguousarray(times).ravel(), np.ascontiguousarray(states)
+    if call_batch(bound.routine.batch_address, *rows, bound.work, out):
+        out.fill(np.nan)
+    return out
+
+
+@part
+def least_step(time: Numbers, end: float) -> Numbers:
+    """Return the shortest step at a time."""
+    return 32 * EPSILON * (time + 1e-6 * end)
+
+
+@part
+def inside(before: Numbers, stop: Numbers, end: float) -> tuple[Numbers, Numbers]:
+    """Return the range of times at which the rates are surely those between two stops."""
+    return before + least_step(before, end) / 4, stop - least_step(stop, end) / 4
+
+
+class Leaps:
+    """The errors of steps that could be no shorter, and so were taken whatever their error.
+
+    That is harmless at a jump, or where a state leaves zero, and wrong at a pole. Only the size
+    that the state reaches in the end tells these apart.
+    """
+
+    MOST = 2000
+
+    def __init__(self, size: int) -> None:
+        self.errors = np.zeros(size)
+        self.times = np.zeros(size)
+        self.count = 0
+
+    def note(self, losses: Array, time: float) -> None:
+        self.count += 1
+        self.times[losses > self.errors] = time
+        np.maximum(self.errors, losses, out=self.errors)
+
+    def culprit(self, peaks: Array) -> float | None:
+        """Return the time of a leap that spoilt a state, if any did."""
+        spoilt = np.flatnonzero(self.errors > 1e-8 * peaks)
+        return float(self.times[spoilt].min()) if len(spoilt) else None

@@ -1,0 +1,56 @@
+"""The values that states take at the start, and again in each window."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from cubli_sym._algebra.symbols import label_of
+from cubli_sym._errors import ModelError, NumericalError, listed
+from cubli_sym._numeric.stepping.field import Field
+from cubli_sym._numeric.stepping.levels import instant_reads
+from cubli_sym._numeric.stepping.loops import Array
+from cubli_sym._program.steps import State
+
+
+def windows(field: Field, states: Array, extra: Array) -> Iterator[tuple[float, float]]:
+    """Yield the ends of each window, having set `states`, of shape (lanes, states), for it."""
+    starts = Starts(field, field.states)
+    for index, (start, until) in enumerate(itertools.pairwise(field.edges.tolist())):
+        if index == 1:
+            starts = Starts(field, [state for state in field.states if state.windows > 1])
+        starts.fill(start, states, extra)
+        yield start, until
+
+
+class Starts:
+    """Sets the `chosen` states to their initial expressions, each after those that it reads."""
+
+    def __init__(self, field: Field, chosen: Sequence[State]) -> None:
+        evaluation, place = field.evaluation, field.targets.index
+        waiting = {x.target: x.initial for x in chosen if not x.initial.is_Number}
+        reads = {x: instant_reads(evaluation.program, [start]) for x, start in waiting.items()}
+        self._targets = field.targets
+        self._numbers = {place(x.target): float(x.initial) for x in chosen if x.initial.is_Number}
+        self._rounds = []
+        while waiting:
+            ready = [x for x in waiting if waiting.keys().isdisjoint(reads[x])]
+            if not ready:
+                names = listed(map(label_of, waiting))
+                raise ModelError(f"the starts of {names} depend on each other. Give one a number.")
+            bound = evaluation.bind(map(waiting.pop, ready), (*field.targets, *field.extra))
+            self._rounds.append((list(map(place, ready)), bound))
+
+    def fill(self, time: float, states: Array, extra: Array) -> None:
+        states[:, list(self._numbers)] = list(self._numbers.values())
+        for columns, bound in self._rounds:
+            times, inputs = np.full(len(states), time), np.hstack([states, extra])
+            states[:, columns] = bound.routine.evaluate(bound.work, times, inputs)
+        finite = np.isfinite(states).all(axis=0)
+        if not finite.all():
+            raise NumericalError(
+                f"{label_of(self._targets[int(finite.argmin())])} has no finite value to start "
+                f"from at t = {time:.6g}. Give it one with initial=."
+            )
