@@ -17,7 +17,7 @@ from cubli_sym._numeric.stepping.forcing import fitted_forcing
 from cubli_sym._numeric.stepping.linearity import is_linear, state_matrix
 from cubli_sym._numeric.stepping.nonlinear import Nonlinear
 from cubli_sym._numeric.stepping.path import Path, Pieces, fitted_path
-from cubli_sym._numeric.stepping.starts import Starts, windows
+from cubli_sym._numeric.stepping.starts import Starts, Windows
 from cubli_sym._program.steps import Let, State
 
 if TYPE_CHECKING:
@@ -49,7 +49,7 @@ def _causal(evaluation: Evaluation, states: Sequence[State]) -> Path:
         solver = Exact(field, state_matrix(field), fitted_forcing(field))
     else:
         solver = Nonlinear(field)
-    for start, until in windows(field, solver.states[np.newaxis], np.empty((1, 0))):
+    for start, until in Windows(field).entered(solver.states[np.newaxis], np.empty((1, 0))):
         solver.advance(start, until, pieces)
     return pieces.path(field.end)
 

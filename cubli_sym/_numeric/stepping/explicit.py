@@ -8,14 +8,23 @@ import numpy as np
 from numpy.polynomial import polynomial
 from scipy.integrate import DOP853
 
-from cubli_sym._numeric.stepping.field import PEAK_SHARE, PROBE, Field, Leaps, inside, least_step
+from cubli_sym._numeric.stepping.field import (
+    CHATTER,
+    MOST_LEAPS,
+    PEAK_SHARE,
+    PROBE,
+    Field,
+    Leaps,
+    inside,
+    least_step,
+)
 from cubli_sym._numeric.stepping.levels import is_crossed, is_near
-from cubli_sym._numeric.stepping.loops import Array, Loop, call_batch, combine, part
+from cubli_sym._numeric.stepping.loops import EPSILON, Array, Loop, call_batch, combine, part
 from cubli_sym._numeric.stepping.path import Pieces
 
 _RUNNING, _ARRIVED, _STIFF, _BROKEN, _CHATTERING = range(5)
 _MOST_CROSSINGS = 100_000
-_MOST_LEAPS = Leaps.MOST
+_PROBE_AT = 0.0371  # Away from the start of the step, where a rate may be singular.
 _TERMS = 8
 _LAST = 12  # The stage at the end of the step. Three more serve the dense output alone.
 
@@ -38,8 +47,8 @@ def _tableau() -> tuple[Array, Array, Array, Array]:
 
 _NODES, _STAGES, _ERRORS, _POWERS = _tableau()
 _CLOCK = np.dtype(
-    [(name, np.float64) for name in ("time", "step", "slack")]
-    + [(name, np.int64) for name in ("stop", "pieces", "leaps", "crossings", "calm", "strain")]
+    [(name, np.float64) for name in ("time", "step", "slack", "crossed_at")]
+    + [(name, np.int64) for name in ("stop", "pieces", "leaps", "crossings", "strained")]
 )
 
 
@@ -56,6 +65,7 @@ class _Run(NamedTuple):
     times: Array
     inputs: Array
     state: Array
+    carry: Array
     trial: Array
     stages: Array
     errors: Array
@@ -88,7 +98,7 @@ class Explicit:
             field.widths,
             np.zeros(len(inputs)),
             np.ascontiguousarray(inputs),
-            *np.zeros((2, size)),
+            *np.zeros((3, size)),
             np.zeros((len(_NODES), size)),
             np.zeros((2, size)),
             *np.zeros((2, size)),
@@ -103,6 +113,7 @@ class Explicit:
         field, run, clock = self.field, self._run, self._clock
         stops = field.stops_between(start, until)
         clock.time, clock.stop, clock.slack, clock.leaps = stops[0], 1, 1.0, 0
+        run.carry[:] = 0.0
         np.maximum(self.peaks, np.abs(self.states), out=self.peaks)
         outcome = _RUNNING
         while outcome == _RUNNING:
@@ -139,7 +150,7 @@ def _stages(
     for stage in range(first, last):
         combine(run.trial, _STAGES[stage], run.stages)
         for i in range(len(run.trial)):
-            run.trial[i] = run.state[i] + step * run.trial[i]
+            run.trial[i] = run.state[i] + (step * run.trial[i] + run.carry[i])
         failed += _stage(run, stage, min(max(time + _NODES[stage] * step, low), high))
     return failed
 
@@ -162,7 +173,7 @@ def _events(run: _Run, stages: int) -> tuple[bool, bool]:
 
 
 @part
-def _error(run: _Run, step: float, crossed: bool) -> float:
+def _error(run: _Run, time: float, step: float, crossed: bool) -> float:
     """Return the largest error in units of what is allowed, and infinity if any is not finite."""
     fifth, third = run.errors[0], run.errors[1]
     combine(fifth, _ERRORS[0], run.stages)
@@ -174,7 +185,9 @@ def _error(run: _Run, step: float, crossed: bool) -> float:
             if not abs(run.trial[i] + fifth[i] + run.stages[_LAST, i]) < np.inf:
                 return np.inf
             size = max(abs(run.state[i]), abs(run.trial[i]), PEAK_SHARE * run.peaks[i])
-            weight = step / (run.tolerance * size + 8 * step * run.noise[i] + 1e-290)
+            # The times of the stages are rounded too.
+            jitter = 2 * EPSILON * time * abs(run.stages[_LAST, i] - run.stages[0, i])
+            weight = step / (run.tolerance * size + 8 * step * run.noise[i] + jitter + 1e-290)
             fine, coarse = max(fine, abs(fifth[i]) * weight), max(coarse, abs(third[i]) * weight)
             rough |= step * abs(fifth[i]) > 0.01 * size
         if crossed:
@@ -195,20 +208,19 @@ def _listen(run: _Run, time: float, step: float) -> None:
     """Sample the rounding noise in the rates, which no step is short enough to resolve."""
     failed = 0
     for stage in range(1, 4):
-        shift = stage * PROBE * step
+        shift = (_PROBE_AT + stage * PROBE) * step
         for i in range(len(run.trial)):
             run.trial[i] = run.state[i] + shift * run.stages[0, i]
         failed += _stage(run, stage, time + shift)
     if not failed:
         for i in range(len(run.noise)):
             noise = abs(run.stages[1, i] - 2 * run.stages[2, i] + run.stages[3, i])
-            if run.noise[i] < noise < np.inf:
-                run.noise[i] = noise
+            run.noise[i] = max(noise, run.noise[i] / 2) if noise < np.inf else 0.0
 
 
 @part
-def _is_strained(run: _Run) -> bool:
-    """Say whether a fast mode limits the step. The last two stages are at one time."""
+def _strain(run: _Run, step: float) -> float:
+    """Estimate the step times the fastest mode's rate, from two stages at the same time."""
     combine(run.errors[0], _STAGES[_LAST - 1], run.stages)
     combine(run.errors[1], _STAGES[_LAST], run.stages)
     apart = change = 0.0
@@ -216,11 +228,11 @@ def _is_strained(run: _Run) -> bool:
         weight = 1 / (run.peaks[i] + 1e-290)
         apart = max(apart, abs(run.errors[1, i] - run.errors[0, i]) * weight)
         change = max(change, abs(run.stages[_LAST, i] - run.stages[_LAST - 1, i]) * weight)
-    return change > apart
+    return step * change / (step * apart + 4 * EPSILON)
 
 
 @part
-def _accept(run: _Run, step: float, piece: Array) -> None:
+def _accept(run: _Run, step: float, fading: float, piece: Array) -> None:
     """Write the step's polynomial, and move to its end."""
     combine(run.trial, _STAGES[_LAST], run.stages)
     for stage in range(5, len(_NODES)):
@@ -234,22 +246,34 @@ def _accept(run: _Run, step: float, piece: Array) -> None:
             for lane in range(len(run.times)):
                 piece[term, lane * run.count + i] = factor * source[lane * columns + i]
     for i in range(len(run.state)):
-        run.state[i] += step * run.trial[i]
+        # Compensated, or the short steps at a switch would never move a large state across it.
+        change = step * run.trial[i] + run.carry[i]
+        moved = run.state[i] + change
+        run.carry[i], run.state[i] = change - (moved - run.state[i]), moved
+        run.noise[i] *= fading
         run.peaks[i] = max(run.peaks[i], abs(run.state[i]))
 
 
 @part
-def _note_crossing(clock: Any, crossed: bool) -> None:
+def _note_crossing(clock: Any, crossed: bool, end: float) -> None:
     """Count crossings that come close together, and be less strict as they go on.
 
     A motion that ends at rest touches its friction switch a moment early. That must pass.
     """
-    clock.calm = 0 if crossed else clock.calm + 1
-    if crossed:
-        clock.crossings += 1
-        clock.slack = min(clock.slack * (1.1 if clock.crossings > 20 else 1.0), 1e5)
-    elif clock.calm > 12:
+    if clock.time - clock.crossed_at > CHATTER * end:
         clock.crossings, clock.slack = 0, 1.0
+    if crossed:
+        clock.crossings, clock.crossed_at = clock.crossings + 1, clock.time
+        clock.slack = min(clock.slack * (1.1 if clock.crossings > 20 else 1.0), 1e5)
+
+
+@part
+def _note_leap(run: _Run, time: float, step: float) -> None:
+    for first in range(0, len(run.state), run.count + len(run.widths)):
+        for i in range(first, first + run.count):
+            loss = step * abs(run.errors[1, i])
+            if loss > run.leap_errors[i]:
+                run.leap_errors[i], run.leap_times[i] = loss, time
 
 
 @Loop
@@ -266,7 +290,7 @@ def _march(
 
         failed = _stages(run, np.int64(0), np.int64(_LAST + 1), time, step, low, high)
         crossed, hidden = _events(run, np.int64(_LAST + 1))
-        error = np.inf if failed else _error(run, step, crossed) / clock.slack
+        error = np.inf if failed else _error(run, time, step, crossed) / clock.slack
         leaps = step <= 1.1 * least
         passed = (error <= 1 and not hidden) or (leaps and error < np.inf)
         if passed and _stages(run, np.int64(_LAST + 1), len(_NODES), time, step, low, high):
@@ -280,31 +304,31 @@ def _march(
                 _listen(run, max(time, low), step)
             continue
 
-        if error > 1:
-            clock.leaps += 1
-            for i in range(len(run.state)):
-                if i % (run.count + len(run.widths)) < run.count:
-                    loss = step * abs(run.errors[1, i])
-                    if loss > run.leap_errors[i]:
-                        run.leap_errors[i], run.leap_times[i] = loss, time
-        clock.strain = clock.strain + 1 if _is_strained(run) else max(clock.strain - 3, 0)
-        _note_crossing(clock, crossed)
-        starts[clock.pieces], spans[clock.pieces] = time, step
-        _accept(run, step, powers[clock.pieces])
-        clock.pieces += 1
-        clock.time = after
+        if step < 16 * least:
+            _note_leap(run, time, step)
+        clock.leaps = clock.leaps + 1 if leaps else 0
+        strain = 0.0 if crossed else _strain(run, step)
+        clock.strained = clock.strained + 1 if strain > 1 else max(clock.strained - 3, 0)
+        # Near the edge of stability the dense output is much worse than the end of the step.
+        growth = min(growth, max(3 / (strain + 0.1), 0.9))
+        _note_crossing(clock, crossed, run.end)
         # A step that a knot cut short says nothing against the longer one.
         clock.step = max(step * growth, wanted if step < wanted and growth > 1 else 0.0)
+        starts[clock.pieces], spans[clock.pieces] = time, step
+        # The error allowed for noise must not grow with the step, unless it is heard again.
+        _accept(run, step, 0.95 * min(step / clock.step, 1.0), powers[clock.pieces])
+        clock.pieces += 1
+        clock.time = after
         if after == stop:
             clock.stop += 1
             if clock.stop == len(stops):
                 return _ARRIVED
         if clock.crossings > _MOST_CROSSINGS:
             return _CHATTERING
-        if clock.leaps > _MOST_LEAPS and not clock.crossings:
+        if clock.leaps > MOST_LEAPS and not clock.crossings:
             return _BROKEN
         ahead = (len(stops) - clock.stop + 3) * run.patience
-        if clock.strain > 15 and not clock.crossings and stops[-1] - after > ahead * step:
+        if clock.strained > 15 and not clock.crossings and stops[-1] - after > ahead * step:
             return _STIFF
         if clock.pieces == len(starts):
             break

@@ -19,12 +19,16 @@ from cubli_sym._program.steps import State
 if TYPE_CHECKING:
     from cubli_sym._numeric.evaluation import Bound, Evaluation
 
-MOST_STEPS = 2_000_000
+MOST_STEPS = 1_000_000
 MOST_NUMBERS = 1 << 27
 #: A state that has decayed is still followed to the tolerance times this share of its peak.
 PEAK_SHARE = 0.01
 #: Rounding noise is sampled at points this share of a step apart, too close to show curvature.
 PROBE = 1e-8
+#: Crossings of switches that follow each other within this share of the duration are chatter.
+CHATTER = 1e-6
+#: So many steps in a row that are as short as they can be mean that the motion has ended.
+MOST_LEAPS = 2000
 
 
 class Field:
@@ -90,7 +94,9 @@ class Field:
 
     def limit(self, pieces: Pieces, time: float) -> None:
         """Refuse to go on once the path is too long."""
-        if pieces.count > MOST_STEPS + 8 * len(self.stops) or pieces.numbers > MOST_NUMBERS:
+        # Lanes run on every core at once, and can be tried again in smaller groups.
+        room = MOST_NUMBERS // 8 if self.extra else MOST_NUMBERS
+        if pieces.count > MOST_STEPS + 8 * len(self.stops) or pieces.numbers > room:
             raise self.too_long(pieces.count, time)
 
 
@@ -122,15 +128,11 @@ class Leaps:
     that the state reaches in the end tells these apart.
     """
 
-    MOST = 2000
-
     def __init__(self, size: int) -> None:
         self.errors = np.zeros(size)
         self.times = np.zeros(size)
-        self.count = 0
 
     def note(self, losses: Array, time: float) -> None:
-        self.count += 1
         self.times[losses > self.errors] = time
         np.maximum(self.errors, losses, out=self.errors)
 

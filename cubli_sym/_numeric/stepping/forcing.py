@@ -45,10 +45,11 @@ def fitted_forcing(field: Field) -> Forcing:
     mesh = _first_mesh(stops)
     starts, ends = mesh[:-1], mesh[1:]
     peaks = np.zeros(field.count)
+    earlier = np.full((len(starts), field.count), np.inf)
     found_starts, found_series, leaps = [], [], []
     while len(starts):
         with np.errstate(all="ignore"):
-            series, tails, done = _fit(field, starts, ends, peaks)
+            series, tails, done = _fit(field, starts, ends, peaks, earlier)
         shortest = ~done & (ends - starts <= 2 * least_step(ends, field.end))
         leaps.append((starts[shortest], tails[shortest] * (ends - starts)[shortest, np.newaxis]))
         done |= shortest
@@ -56,6 +57,7 @@ def fitted_forcing(field: Field) -> Forcing:
         found_series.append(series[done, :FORCING_TERMS])
         middles = (starts[~done] + ends[~done]) / 2
         starts, ends = np.r_[starts[~done], middles], np.r_[middles, ends[~done]]
+        earlier = np.tile(tails[~done], (2, 1))
         count = len(starts) + sum(map(len, found_starts))
         if count > MOST_STEPS + len(stops) or count * TERMS * field.columns > MOST_NUMBERS:
             raise field.too_long(count, starts.min(initial=field.end))
@@ -75,8 +77,13 @@ def _first_mesh(stops: Array) -> Array:
     )
 
 
-def _fit(field: Field, starts: Array, ends: Array, peaks: Array) -> tuple[Array, Array, Array]:
-    """Return each piece's series, the size of its last terms, and whether it will do."""
+def _fit(
+    field: Field, starts: Array, ends: Array, peaks: Array, earlier: Array
+) -> tuple[Array, Array, Array]:
+    """Return each piece's series, the size of its last terms, and whether it will do.
+
+    `earlier` is the size of those terms before the piece was halved. `peaks` is kept up to date.
+    """
     spans = (ends - starts)[:, np.newaxis]
     times = starts[:, np.newaxis] + spans * NODES
     stop = np.searchsorted(field.stops, ends)[:, np.newaxis]
@@ -90,6 +97,8 @@ def _fit(field: Field, starts: Array, ends: Array, peaks: Array) -> tuple[Array,
     # A time is rounded too, which moves the value by as much as the slope says.
     slopes = np.abs(series[:, 1:4]).sum(axis=1) / spans
     allowed = 8 * EPSILON * (np.maximum(sizes, 1e-4 * peaks) + slopes * ends[:, np.newaxis])
+    # What is tiny, and does not shrink with the piece, is a staircase left by cancellation.
+    allowed += 1e-11 * peaks * (tails > earlier / 8)
     doubtful = np.flatnonzero((tails > allowed).any(axis=1))
     allowed[doubtful] += 2 * _noise(field, moved[doubtful, 1:-1], spans[doubtful])
     ranges = levels.min(axis=1), levels.max(axis=1), field.widths

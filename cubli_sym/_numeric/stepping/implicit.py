@@ -14,6 +14,8 @@ from scipy.linalg import lapack
 
 from cubli_sym._numeric.stepping.chebyshev import TERMS, TO_POWERS, from_values
 from cubli_sym._numeric.stepping.field import (
+    CHATTER,
+    MOST_LEAPS,
     PEAK_SHARE,
     PROBE,
     Field,
@@ -23,7 +25,7 @@ from cubli_sym._numeric.stepping.field import (
     least_step,
 )
 from cubli_sym._numeric.stepping.levels import is_crossed, is_near
-from cubli_sym._numeric.stepping.loops import Array
+from cubli_sym._numeric.stepping.loops import EPSILON, Array
 from cubli_sym._numeric.stepping.path import Pieces
 from cubli_sym._program.differentiate import jacobian
 
@@ -57,11 +59,14 @@ class Implicit:
         self._peaks = np.array(peaks)
         self._leaps = Leaps(field.count)
         self._step = 1e-4 * field.end
-        self._attempts = self._crossings = self._calm = 0
+        self._attempts = self._crossings = self._leaps_in_a_row = 0
+        self._crossed_at = 0.0
+        self._carry = np.zeros(field.count)
 
     def advance(self, start: float, until: float, pieces: Pieces) -> None:
         """Take `states` on to a stop."""
         stops = self.field.stops_between(start, until).tolist()
+        self._carry[:] = 0.0
         self._attempts -= 100 * len(stops)
         with np.errstate(all="ignore"):
             for before, stop in itertools.pairwise(stops):
@@ -94,20 +99,24 @@ class Implicit:
         crossed, hidden = self._events(max(time, low), levels)
         growth = min(max(0.8 * (error + 1e-300) ** (-1 / _STAGES), 0.2), 5.0)
         leaps = step <= 1.1 * least
-        if leaps and (error == np.inf or self._leaps.count > Leaps.MOST):
+        if leaps and (error == np.inf or self._leaps_in_a_row > MOST_LEAPS):
             raise field.broken(time, self.states)
         if (error > 1 or hidden) and not leaps:
             self._step = step * min(growth, 0.5)
             return time
 
-        if error > 1:
+        if step < 16 * least:
             self._leaps.note(loss, time)
-        self._calm = 0 if crossed else self._calm + 1
-        self._crossings = 0 if self._calm > 12 else self._crossings + crossed
+        self._leaps_in_a_row = self._leaps_in_a_row + 1 if leaps else 0
+        if crossed:
+            soon = time - self._crossed_at <= CHATTER * field.end
+            self._crossings, self._crossed_at = self._crossings + 1 if soon else 1, time
         powers = TO_POWERS @ series
         powers[0] = self.states
         pieces.keep(np.array([time]), np.array([step]), powers[np.newaxis])
-        self.states += increments[-1]
+        moved = self.states + increments[-1]
+        self._carry = increments[-1] - (moved - self.states)
+        self.states[:] = moved
         self._peaks = np.maximum(self._peaks, np.abs(self.states))
         self._step = max(step * growth, wanted if step < wanted and growth > 1 else 0.0)
         return after
@@ -132,13 +141,15 @@ class Implicit:
             values = field(times, trial)
             if iteration < 2 or progress > 0.01 * previous:
                 factors = self._factors(times, trial, step)
-            correction = _solved(factors, step * _WEIGHTS @ values[:, :count] - increments)
+            wanted = self._carry + step * _WEIGHTS @ values[:, :count]
+            correction = _solved(factors, wanted - increments)
             increments += correction
             if iteration < 2:
                 sizes = np.abs(self.states + increments).max(axis=0)
                 allowed = field.tolerance * np.maximum(sizes, PEAK_SHARE * self._peaks) + 1e-290
             if iteration == 1:
                 allowed += self._noise(times, trial, step, factors)
+                allowed += 2 * EPSILON * times[0] / step * np.abs(increments[-1])
             missing = np.abs(correction).max(axis=0)
             previous, progress = progress, np.max(missing / allowed)
             if iteration and (progress < 0.5 or not progress < 10 * previous):

@@ -15,14 +15,19 @@ from cubli_sym._numeric.stepping.loops import Array
 from cubli_sym._program.steps import State
 
 
-def windows(field: Field, states: Array, extra: Array) -> Iterator[tuple[float, float]]:
-    """Yield the ends of each window, having set `states`, of shape (lanes, states), for it."""
-    starts = Starts(field, field.states)
-    for index, (start, until) in enumerate(itertools.pairwise(field.edges.tolist())):
-        if index == 1:
-            starts = Starts(field, [state for state in field.states if state.windows > 1])
-        starts.fill(start, states, extra)
-        yield start, until
+class Windows:
+    """The equal parts of the duration, of which there is mostly one."""
+
+    def __init__(self, field: Field) -> None:
+        self._edges = field.edges.tolist()
+        self._first = Starts(field, field.states)
+        self._later = Starts(field, [state for state in field.states if state.windows > 1])
+
+    def entered(self, states: Array, extra: Array) -> Iterator[tuple[float, float]]:
+        """Yield the ends of each, having set `states`, of shape (lanes, states), for it."""
+        for start, until in itertools.pairwise(self._edges):
+            (self._later if start else self._first).fill(start, states, extra)
+            yield start, until
 
 
 class Starts:

@@ -1,0 +1,70 @@
+"""Signals for many values of some parameters at once, one case in each vector lane."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+import sympy as sp
+
+from cubli_sym._errors import CubliError
+from cubli_sym._numeric.stepping.explicit import Explicit
+from cubli_sym._numeric.stepping.field import Field
+from cubli_sym._numeric.stepping.loops import Array, call_batch
+from cubli_sym._numeric.stepping.path import Path, Pieces
+from cubli_sym._numeric.stepping.starts import Windows
+
+if TYPE_CHECKING:
+    from cubli_sym._numeric.evaluation import Evaluation
+
+#: Beyond this many explicit steps for each knot, stiff cases are better solved one by one.
+_PATIENCE = 1000.0
+
+
+class Lanes:
+    """Evaluates `outputs` for rows of values of the `swept` symbols, from any thread.
+
+    The evaluation has no values for those, so whatever the cases cannot share, such as a knot that
+    moves with one, raises `MissingValueError` here. The states must be causal.
+    """
+
+    def __init__(
+        self, evaluation: Evaluation, outputs: Sequence[sp.Expr], swept: Sequence[sp.Symbol]
+    ) -> None:
+        states = evaluation.states(outputs)
+        self._bound = evaluation.bind(outputs, (*(state.target for state in states), *swept))
+        self._address = self._bound.routine.batch_address
+        self._field = Field(evaluation, states, swept) if states else None
+        self._windows = Windows(self._field) if self._field else None
+        self.inputs = len(states) + len(swept)
+
+    def __call__(self, values: Array, times: Array, out: Array) -> bool:
+        """Fill `out` (cases, times, outputs) and return True, unless some case fails or is stiff.
+
+        Where there are no states, `times` may have a row for each case.
+        """
+        inputs = np.empty((*out.shape[:2], self.inputs))
+        count = self.inputs - values.shape[1]
+        if count:
+            try:
+                path = self._path(values)
+            except CubliError:
+                return False
+            if path is None:
+                return False
+            states = path(times).reshape(len(times), len(values), count)
+            for column in range(count):
+                inputs[..., column] = states[..., column].T
+        inputs[..., count:] = values[:, np.newaxis]
+        rows = np.broadcast_to(times, out.shape[:2]).ravel()
+        return not call_batch(self._address, rows, inputs, self._bound.work, out)
+
+    def _path(self, values: Array) -> Path | None:
+        assert self._field is not None and self._windows is not None
+        solver = Explicit(self._field, values, _PATIENCE)
+        pieces = Pieces(solver.states.size)
+        for start, until in self._windows.entered(solver.states, values):
+            if solver.advance(start, until, pieces) < until:
+                return None
+        return pieces.path(self._field.end)
