@@ -1,0 +1,165 @@
+"""From a SymPy expression to nodes, in the form in which it was written."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import operator
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable
+
+import sympy as sp
+
+from cubli_sym._algebra.splines import spline
+from cubli_sym._algebra.symbols import TIME, parts_of
+from cubli_sym._codegen.functions import FUNCTIONS, SHARP, integer_power
+from cubli_sym._codegen.graph import TRUTH_VALUED, Graph, Node
+from cubli_sym._codegen.numbers import nearest_double
+from cubli_sym._codegen.splines import spline_value
+from cubli_sym._errors import InputError
+
+# An expression, and whether it must round as it is written: see `SHARP`.
+_Task = tuple[sp.Basic, bool]
+
+
+def repeated_divisors(expressions: Iterable[sp.Expr]) -> frozenset[sp.Expr]:
+    """Return what several products divide by: one reciprocal then serves them all."""
+    products = (part for part in parts_of(expressions) if part.is_Mul)
+    uses = Counter(x.base for part in products for x in part.args if _power_of(x)[1] < 0)
+    return frozenset(divisor for divisor, count in uses.items() if count > 1)
+
+
+class Formulas:
+    """Lowers expressions. `resolve` gives the node of a symbol, a `Sum` or an `Integral`."""
+
+    def __init__(
+        self, graph: Graph, resolve: Callable[[sp.Expr], Node], divisors: Collection[sp.Expr]
+    ) -> None:
+        self._graph, self._resolve, self._divisors = graph, resolve, divisors
+        # None marks a number, which is rounded once, as part of the largest number around it.
+        self._done: dict[_Task, Node | None] = {}
+
+    def __call__(self, expression: sp.Basic) -> Node:
+        # A stack of our own: a deep expression would exhaust Python's.
+        pending: list[tuple[_Task, list[_Task] | None]] = [((expression, False), None)]
+        while pending:
+            task, operands = pending.pop()
+            if operands is not None:
+                self._done[task] = self._lowered(task, operands)
+            elif task not in self._done:
+                operands = _operands(*task)
+                pending.append((task, operands))
+                pending += [(operand, None) for operand in reversed(operands)]
+        return _as_real(self._node((expression, False)))
+
+    def _node(self, task: _Task) -> Node:
+        node = self._done[task]
+        return self._graph.node(nearest_double(task[0])) if node is None else node
+
+    def _lowered(self, task: _Task, operands: list[_Task]) -> Node | None:
+        part, sharp = task
+        if part.is_Symbol:
+            return self._resolve(part)
+        if isinstance(part, sp.Sum | sp.Integral):
+            return self._resolve(part) if part.free_symbols else None
+        if isinstance(part, sp.logic.boolalg.BooleanAtom):
+            return self._graph.truth(bool(part))
+        if isinstance(part, spline):
+            return spline_value(part.args[0], self._node(operands[0]))
+        if isinstance(part, sp.Expr) and all(self._done[x] is None for x in operands):
+            return None
+        if part.is_Add:
+            return self._sum(operands, sharp)
+        if part.is_Mul or (part.is_Pow and part.exp.is_Integer):
+            return self._product(sp.Mul.make_args(part), operands, sharp)
+        if part.is_Pow:
+            return self._power(self._node(operands[0]), part.exp, self._node(operands[1]))
+        if type(part) not in FUNCTIONS:
+            raise InputError(
+                f"{type(part).__name__} cannot be compiled. Write the formula with elementary "
+                "functions, Piecewise, erf, gamma, elliptic integrals or Jacobi functions."
+            )
+        return FUNCTIONS[type(part)](*map(self._node, operands))
+
+    def _sum(self, operands: list[_Task], sharp: bool) -> Node:
+        numbers = [x[0] for x in operands if self._done[x] is None]
+        terms = [node for x in operands if (node := self._done[x]) is not None]
+        # Constants first, to be added once; then what cannot be fused into an addition.
+        terms.sort(key=lambda x: (x.scope.bit_length(), _is_product(x)))
+        total = self._graph.node(nearest_double(sp.Add(*numbers)))
+        for term in terms:
+            total = self._graph.add(total, term, fuse=not sharp)
+        return total
+
+    def _product(self, factors: tuple[sp.Expr, ...], operands: list[_Task], sharp: bool) -> Node:
+        numbers, above, below = [], [], []
+        for factor, operand in zip(factors, operands, strict=True):
+            node, (base, exponent) = self._done[operand], _power_of(factor)
+            if node is None:
+                numbers.append(factor)
+            elif exponent > 0:
+                above.append(integer_power(node, exponent))
+            elif exponent < 0 and base in self._divisors and node.scope and not sharp:
+                above.append(integer_power(1 / node, -exponent))
+            elif exponent < 0:
+                below.append(integer_power(node, -exponent))
+        number = sp.Mul(*numbers)
+        fraction = number.is_Rational and max(abs(number.p), number.q) < 2**53
+        if fraction and TIME in factors and len(above) == 1 and (below or number.q > 1):
+            # t/duration must be exactly 1 at the end.
+            return above[0] / self._multiplied([*below, self._number(1 / number)])
+        if fraction and sharp:
+            above.append(self._graph.node(number.p))
+            return self._multiplied(above) / self._multiplied([*below, self._graph.node(number.q)])
+        constant = self._multiplied([self._number(number), *(x for x in above if not x.scope)])
+        constant /= self._multiplied([x for x in below if not x.scope])
+        moving = self._multiplied([x for x in above if x.scope])
+        divisor = self._multiplied([x for x in below if x.scope])
+        return constant / divisor if moving.is_literal else constant * (moving / divisor)
+
+    def _number(self, number: sp.Expr) -> Node:
+        return self._graph.node(nearest_double(number))
+
+    def _multiplied(self, factors: list[Node]) -> Node:
+        """Multiply scope by scope, so that products are both hoisted and shared."""
+        product = self._graph.node(1)
+        factors = sorted(factors, key=lambda x: (x.scope.bit_length(), x.index))
+        for _, group in itertools.groupby(factors, key=lambda x: x.scope.bit_length()):
+            product *= functools.reduce(operator.mul, group)
+        return product
+
+    def _power(self, base: Node, exponent: sp.Expr, exponent_node: Node) -> Node:
+        if not (exponent.is_Rational and exponent.q == 2):
+            return self._graph.call("pow", base, exponent_node)
+        whole = abs(exponent.p) // 2
+        power = base.sqrt() * (integer_power(base, whole) if whole else 1)
+        return power if exponent.p > 0 else 1 / power
+
+
+def _operands(part: sp.Basic, sharp: bool) -> list[_Task]:
+    args = part.args
+    if part.is_Mul or (part.is_Pow and part.exp.is_Integer):
+        args = [_power_of(factor)[0] for factor in sp.Mul.make_args(part)]
+    elif isinstance(part, sp.Sum | sp.Integral):
+        args = []
+    elif isinstance(part, spline):
+        args = args[1:]
+    elif isinstance(part, sp.Piecewise):
+        args, sharp = [x for pair in args for x in pair.args], False
+    elif args and not part.is_Add:
+        sharp = part.is_Pow or isinstance(part, SHARP)
+    return [(x, sharp and (x.is_Add or x.is_Mul or x.is_Pow)) for x in args]
+
+
+def _power_of(factor: sp.Expr) -> tuple[sp.Expr, int]:
+    if factor.is_Pow and factor.exp.is_Integer:
+        return factor.base, int(factor.exp)
+    return factor, 1
+
+
+def _is_product(node: Node) -> bool:
+    return (node.args[0] if node.op == "neg" else node).op == "mul"
+
+
+def _as_real(node: Node) -> Node:
+    return node.pick(1, 0) if node.op in TRUTH_VALUED else node

@@ -1,0 +1,81 @@
+"""What a set of results needs, in the order and the place in which to compute it."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+from cubli_sym._codegen.graph import SAMPLE, Loop, Node
+
+_LEAVES = frozenset({"number", "truth", "time", "input", "parameter", "memory", "carried"})
+_WEIGHTS = {"fma": 2, "fms": 2, "fnma": 2, "neg": 0, "loop": 0}
+_USUAL_TURNS = 8
+
+
+class Schedule:
+    """The live nodes of one function: that of a sample, or else that which prepares constants.
+
+    A sample finds the constants that it needs in `held`, which gives their places in ``work``.
+    """
+
+    def __init__(self, results: Iterable[Node], *, sample: bool) -> None:
+        self.held: dict[Node, int] = {}
+        self._sample = sample
+        self._loops: dict[int, Loop] = {}
+        self._places: dict[int, set[int]] = defaultdict(set)
+        self._blocks: dict[int, list[Node]] = defaultdict(list)
+        self.live = sorted(self._reached(results), key=lambda node: node.index)
+        for node in self.live:
+            if sample and not node.scope and not node.is_literal:
+                self.held[node] = len(self.held)
+            elif node.op not in _LEAVES and node.op != "result":
+                self._blocks[node.scope.bit_length()].append(node)
+
+    @property
+    def main(self) -> list[Node]:
+        return self._blocks[SAMPLE if self._sample else 0]
+
+    def body(self, loop: Loop) -> list[Node]:
+        return self._blocks[loop.bit.bit_length()]
+
+    def places(self, loop: Loop) -> list[int]:
+        """Return which of a loop's values matter."""
+        return sorted(self._places[loop.bit])
+
+    @property
+    def operations(self) -> int:
+        """The arithmetic operations, choices and calls, counting the body of a loop once."""
+        return sum(_WEIGHTS.get(x.op, 1) for block in self._blocks.values() for x in block)
+
+    def effort(self, block: list[Node]) -> int:
+        """Guess how many operations really run."""
+        total = 0
+        for node in block:
+            if node.op == "loop" and not node.value.rare:
+                total += self.effort(self.body(node.value)) * min(node.value.most, _USUAL_TURNS)
+            total += 100 if node.op == "call" else 10 if node.op == "lookup" else 1
+        return total
+
+    def _reached(self, results: Iterable[Node]) -> set[Node]:
+        reached: set[Node] = set()
+        pending = list(results)
+        while pending:
+            node = pending.pop()
+            if node not in reached:
+                reached.add(node)
+                if node.scope or not self._sample:
+                    pending += self._needs(node)
+        return reached
+
+    def _needs(self, node: Node) -> Iterable[Node]:
+        if node.op == "loop":
+            return node.value.enter, node.value.again
+        if node.op == "result":
+            loop = node.args[0].value
+            self._loops[loop.bit] = loop
+            return node.args[0], loop.carried[node.value]
+        if node.op == "carried":
+            bit, place = node.value
+            self._places[bit].add(place)
+            return self._loops[bit].start[place], self._loops[bit].following[place]
+        return node.args

@@ -1,0 +1,59 @@
+"""Long batches in short pieces: every core takes some, and Ctrl-C is heard between them."""
+
+from __future__ import annotations
+
+import functools
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+
+# In operations: a piece takes about a millisecond, far longer than handing it over.
+_PIECE_EFFORT = 2**24
+_LEAST_PIECE = 64
+
+
+def piece_length(effort: int) -> int:
+    """Return the samples in a piece, given the operations in a sample."""
+    return max(_PIECE_EFFORT // (effort + 32) // _LEAST_PIECE, 1) * _LEAST_PIECE
+
+
+def first_failing(count: int, length: int, fails: Callable[[int, int], object]) -> int | None:
+    """Run `fails(start, stop)` on the pieces of a batch; return the start of the first that does."""
+    starts = iter(range(0, count, length))
+    failed: list[int] = []
+
+    def take_pieces() -> None:
+        for start in starts:
+            if fails(start, min(start + length, count)):
+                failed.append(start)
+            if failed:
+                return
+
+    helpers = []
+    try:
+        for _ in range(min(_thread_count(), count // length) - 1):
+            helpers.append(_pool().submit(take_pieces))
+        take_pieces()
+    except BaseException:
+        failed.append(count)
+        raise
+    finally:
+        for helper in helpers:
+            if not helper.cancel():
+                helper.result()
+    return min(failed, default=None)
+
+
+def _thread_count() -> int:
+    from numba.core import config
+
+    return config.NUMBA_NUM_THREADS
+
+
+@functools.cache
+def _pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(_thread_count() - 1, thread_name_prefix="cubli_sym")
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_pool.cache_clear)
