@@ -15,8 +15,9 @@ import numpy as np
 from cubli_sym._numeric.stepping.chebyshev import FROM_VALUES, NODES, TERMS, TO_POWERS
 from cubli_sym._numeric.stepping.field import Field
 from cubli_sym._numeric.stepping.forcing import FORCING_TERMS, Forcing
-from cubli_sym._numeric.stepping.loops import EPSILON, Array, Loop, combine, part
+from cubli_sym._numeric.stepping.loops import EPSILON, Array, Loop, part
 from cubli_sym._numeric.stepping.path import Pieces
+from cubli_sym._numeric.stepping.vectors import combine
 
 _RUNNING, _ARRIVED, _BROKEN = range(3)
 _TAYLOR_TERMS = 16
@@ -68,7 +69,7 @@ class Exact:
         clock.time = start
         while outcome == _RUNNING:
             self.field.limit(pieces, abs(clock.time))
-            room, clock.pieces = pieces.room(TERMS), 0
+            room, clock.pieces = pieces.room(TERMS, pieces.width), 0
             while outcome == _RUNNING and clock.pieces < len(room[0]):
                 outcome = _march(run, clock, float(until), *room, size=len(run.given))
             pieces.keep(*(x[: clock.pieces] for x in room))
@@ -183,7 +184,7 @@ def _march(
             rung -= 1
         length = run.lengths[rung]
         _recentre(run, clock.piece, (time - start) / (stop - start), length / (stop - start))
-        combine(run.series, run.given, run.ladder[rung])
+        combine(run.series, run.given, run.ladder[rung], 1.0)
         error = _error(run, rung)
         if error > 1 and rung > 0 and time + length / 2 > time:
             clock.rung = rung - 1

@@ -19,8 +19,9 @@ from cubli_sym._numeric.stepping.field import (
     least_step,
 )
 from cubli_sym._numeric.stepping.levels import is_crossed, is_near
-from cubli_sym._numeric.stepping.loops import EPSILON, Array, Loop, call_batch, combine, part
+from cubli_sym._numeric.stepping.loops import EPSILON, Array, Loop, call_batch, part
 from cubli_sym._numeric.stepping.path import Pieces
+from cubli_sym._numeric.stepping.vectors import combine
 
 _RUNNING, _ARRIVED, _STIFF, _BROKEN, _CHATTERING = range(5)
 _MOST_CROSSINGS = 100_000
@@ -53,11 +54,15 @@ _CLOCK = np.dtype(
 
 
 class _Run(NamedTuple):
-    """What the loop works on. Flat arrays hold, lane after lane, the states and then the levels."""
+    """What the loop works on. Flat arrays hold, lane after lane, the states and then the levels.
+
+    A sweep, where speed counts, may also spend an error `budget` for each unit of time.
+    """
 
     address: int
     count: int
     tolerance: float
+    budget: float
     end: float
     patience: float
     work: Array
@@ -69,6 +74,7 @@ class _Run(NamedTuple):
     trial: Array
     stages: Array
     errors: Array
+    weights: Array
     peaks: Array
     noise: Array
     leap_errors: Array
@@ -92,6 +98,7 @@ class Explicit:
             field.bound.routine.batch_address,
             field.count,
             field.tolerance,
+            10 * field.evaluation.tolerance / field.end if field.extra else 0.0,
             field.end,
             patience,
             np.array(field.bound.work),
@@ -101,7 +108,7 @@ class Explicit:
             *np.zeros((3, size)),
             np.zeros((len(_NODES), size)),
             np.zeros((2, size)),
-            *np.zeros((2, size)),
+            *np.zeros((3, size)),
             self._leaps.errors,
             self._leaps.times,
         )
@@ -118,10 +125,13 @@ class Explicit:
         outcome = _RUNNING
         while outcome == _RUNNING:
             field.limit(pieces, clock.time)
-            room, clock.pieces = pieces.room(_TERMS), 0
+            room, clock.pieces = pieces.room(_TERMS, len(run.state)), 0
             while outcome == _RUNNING and clock.pieces < len(room[0]):
                 outcome = _march(run, clock, stops, *room, size=len(run.state))
-            pieces.keep(*(x[: clock.pieces] for x in room))
+            starts, spans, powers = (x[: clock.pieces] for x in room)
+            powers = powers.reshape(len(starts), _TERMS, len(run.times), field.columns)
+            kept = np.ascontiguousarray(powers[..., : field.count])
+            pieces.keep(starts, spans, kept.reshape(len(starts), _TERMS, pieces.width))
         if outcome == _CHATTERING:
             raise field.chattering(clock.time)
         culprit = clock.time if outcome == _BROKEN else self._leaps.culprit(run.peaks)
@@ -148,9 +158,9 @@ def _stages(
 ) -> int:
     failed = 0
     for stage in range(first, last):
-        combine(run.trial, _STAGES[stage], run.stages)
+        combine(run.trial, _STAGES[stage], run.stages, step)
         for i in range(len(run.trial)):
-            run.trial[i] = run.state[i] + (step * run.trial[i] + run.carry[i])
+            run.trial[i] = run.state[i] + (run.trial[i] + run.carry[i])
         failed += _stage(run, stage, min(max(time + _NODES[stage] * step, low), high))
     return failed
 
@@ -173,29 +183,32 @@ def _events(run: _Run, stages: int) -> tuple[bool, bool]:
 
 
 @part
-def _error(run: _Run, time: float, step: float, crossed: bool) -> float:
+def _error(run: _Run, time: float, step: float, smooth: bool) -> float:
     """Return the largest error in units of what is allowed, and infinity if any is not finite."""
     fifth, third = run.errors[0], run.errors[1]
-    combine(fifth, _ERRORS[0], run.stages)
-    combine(third, _ERRORS[1], run.stages)
+    combine(fifth, _ERRORS[0], run.stages, step)
+    combine(third, _ERRORS[1], run.stages, step)
+    for i in range(len(run.state)):
+        size = max(abs(run.state[i]), abs(run.trial[i]), PEAK_SHARE * run.peaks[i])
+        allowed = max(run.tolerance * size, run.budget * step * run.peaks[i])
+        # The times of the stages are rounded too.
+        jitter = 2 * EPSILON * time * abs(run.stages[_LAST, i] - run.stages[0, i])
+        run.weights[i] = 1 / (allowed + 8 * step * run.noise[i] + jitter + 1e-290)
     worst, rough = 0.0, False
     for first in range(0, len(run.state), run.count + len(run.widths)):
-        fine = coarse = 0.0
+        fine = coarse = total = 0.0
         for i in range(first, first + run.count):
-            if not abs(run.trial[i] + fifth[i] + run.stages[_LAST, i]) < np.inf:
-                return np.inf
-            size = max(abs(run.state[i]), abs(run.trial[i]), PEAK_SHARE * run.peaks[i])
-            # The times of the stages are rounded too.
-            jitter = 2 * EPSILON * time * abs(run.stages[_LAST, i] - run.stages[0, i])
-            weight = step / (run.tolerance * size + 8 * step * run.noise[i] + jitter + 1e-290)
-            fine, coarse = max(fine, abs(fifth[i]) * weight), max(coarse, abs(third[i]) * weight)
-            rough |= step * abs(fifth[i]) > 0.01 * size
-        if crossed:
+            total += run.trial[i] + fifth[i] + run.stages[_LAST, i]
+            rough |= abs(fifth[i]) > 0.01 * max(abs(run.trial[i]), run.peaks[i])
+            fine = max(fine, abs(fifth[i]) * run.weights[i])
+            coarse = max(coarse, abs(third[i]) * run.weights[i])
+        if not abs(total) < np.inf:
+            return np.inf
+        if not smooth:
             worst = max(worst, fine, coarse)
-        elif fine > 0:
+        elif fine > worst and fine * fine > 0.1 * coarse * worst:
             # The two estimates extrapolate to the eighth order, for a smooth motion only.
-            ratio = 0.1 * coarse / fine
-            worst = max(worst, fine / np.sqrt(1 + ratio * ratio))
+            worst = max(worst, fine / np.sqrt(1 + (0.1 * coarse / fine) * (0.1 * coarse / fine)))
     if not rough:
         # Even a rejected step shows the size of a state that has yet to leave zero.
         for i in range(len(run.peaks)):
@@ -221,12 +234,12 @@ def _listen(run: _Run, time: float, step: float) -> None:
 @part
 def _strain(run: _Run, step: float) -> float:
     """Estimate the step times the fastest mode's rate, from two stages at the same time."""
-    combine(run.errors[0], _STAGES[_LAST - 1], run.stages)
-    combine(run.errors[1], _STAGES[_LAST], run.stages)
     apart = change = 0.0
     for i in range(run.count):
-        weight = 1 / (run.peaks[i] + 1e-290)
-        apart = max(apart, abs(run.errors[1, i] - run.errors[0, i]) * weight)
+        weight, gap = 1 / (run.peaks[i] + abs(run.trial[i]) + 1e-290), 0.0
+        for stage in range(_LAST):
+            gap += (_STAGES[_LAST, stage] - _STAGES[_LAST - 1, stage]) * run.stages[stage, i]
+        apart = max(apart, abs(gap) * weight)
         change = max(change, abs(run.stages[_LAST, i] - run.stages[_LAST - 1, i]) * weight)
     return step * change / (step * apart + 4 * EPSILON)
 
@@ -234,20 +247,16 @@ def _strain(run: _Run, step: float) -> float:
 @part
 def _accept(run: _Run, step: float, fading: float, piece: Array) -> None:
     """Write the step's polynomial, and move to its end."""
-    combine(run.trial, _STAGES[_LAST], run.stages)
+    combine(run.trial, _STAGES[_LAST], run.stages, step)
     for stage in range(5, len(_NODES)):
         for i in range(len(run.state)):
             run.stages[stage, i] -= run.stages[0, i]
-    columns = run.count + len(run.widths)
-    for term in range(_TERMS):
-        combine(run.errors[0], _POWERS[term], run.stages)
-        source, factor = (run.errors[0], step) if term else (run.state, 1.0)
-        for i in range(run.count):
-            for lane in range(len(run.times)):
-                piece[term, lane * run.count + i] = factor * source[lane * columns + i]
+    for term in range(1, _TERMS):
+        combine(piece[term], _POWERS[term], run.stages, step)
     for i in range(len(run.state)):
+        piece[0, i] = run.state[i]
         # Compensated, or the short steps at a switch would never move a large state across it.
-        change = step * run.trial[i] + run.carry[i]
+        change = run.trial[i] + run.carry[i]
         moved = run.state[i] + change
         run.carry[i], run.state[i] = change - (moved - run.state[i]), moved
         run.noise[i] *= fading
@@ -271,7 +280,7 @@ def _note_crossing(clock: Any, crossed: bool, end: float) -> None:
 def _note_leap(run: _Run, time: float, step: float) -> None:
     for first in range(0, len(run.state), run.count + len(run.widths)):
         for i in range(first, first + run.count):
-            loss = step * abs(run.errors[1, i])
+            loss = abs(run.errors[1, i])
             if loss > run.leap_errors[i]:
                 run.leap_errors[i], run.leap_times[i] = loss, time
 
@@ -290,7 +299,9 @@ def _march(
 
         failed = _stages(run, np.int64(0), np.int64(_LAST + 1), time, step, low, high)
         crossed, hidden = _events(run, np.int64(_LAST + 1))
-        error = np.inf if failed else _error(run, time, step, crossed) / clock.slack
+        strain = 0.0 if crossed else _strain(run, step)
+        smooth = not crossed and strain < 4
+        error = np.inf if failed else _error(run, time, step, smooth) / clock.slack
         leaps = step <= 1.1 * least
         passed = (error <= 1 and not hidden) or (leaps and error < np.inf)
         if passed and _stages(run, np.int64(_LAST + 1), len(_NODES), time, step, low, high):
@@ -307,7 +318,6 @@ def _march(
         if step < 16 * least:
             _note_leap(run, time, step)
         clock.leaps = clock.leaps + 1 if leaps else 0
-        strain = 0.0 if crossed else _strain(run, step)
         clock.strained = clock.strained + 1 if strain > 1 else max(clock.strained - 3, 0)
         # Near the edge of stability the dense output is much worse than the end of the step.
         growth = min(growth, max(3 / (strain + 0.1), 0.9))

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 MOST_STEPS = 1_000_000
 MOST_NUMBERS = 1 << 27
 #: A state that has decayed is still followed to the tolerance times this share of its peak.
-PEAK_SHARE = 0.01
+PEAK_SHARE = 0.1
 #: Rounding noise is sampled at points this share of a step apart, too close to show curvature.
 PROBE = 1e-8
 #: Crossings of switches that follow each other within this share of the duration are chatter.

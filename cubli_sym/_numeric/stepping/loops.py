@@ -26,13 +26,13 @@ Numbers = TypeVar("Numbers", float, Array)
 EPSILON = float(np.finfo(np.float64).eps)
 
 # The loops allocate nothing, so they can do without reference counts.
-_OPTIONS = {"error_model": "numpy", "_nrt": False}
+OPTIONS = {"error_model": "numpy", "_nrt": False}
 #: Marks a function that a loop calls, whether the loop is interpreted or compiled.
-part = register_jitable(no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)
+part = register_jitable(no_cpython_wrapper=True, no_cfunc_wrapper=True, **OPTIONS)
 
 _PATIENCE_SECONDS = 0.25
 _INTERPRETED_SLICE = 8
-_NUMBERS_IN_A_SLICE = 1 << 14
+_NUMBERS_IN_A_SLICE = 1 << 16
 
 
 class Compiled:
@@ -49,12 +49,12 @@ class Compiled:
             except Exception:  # A damaged file raises whatever unpickling it does.
                 with contextlib.suppress(OSError):
                     shutil.rmtree(_cache_folder())
-                dispatcher = self._dispatcher = numba.njit(self._function, nogil=True, **_OPTIONS)
+                dispatcher = self._dispatcher = numba.njit(self._function, nogil=True, **OPTIONS)
         return dispatcher(*arguments)
 
     @functools.cached_property
     def _dispatcher(self) -> Any:
-        dispatcher = numba.njit(self._function, nogil=True, **_OPTIONS)
+        dispatcher = numba.njit(self._function, nogil=True, **OPTIONS)
         # numba reads this setting once, here. It raises if no folder at all can be written.
         with global_compiler_lock, contextlib.suppress(RuntimeError):
             usual, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(_cache_folder())
@@ -104,7 +104,7 @@ def call_batch(address: int, times: Array, inputs: Array, work: Array, out: Arra
 _BATCH = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64, *[ctypes.c_void_p] * 5)
 
 
-@overload(call_batch, jit_options=_OPTIONS)
+@overload(call_batch, jit_options=OPTIONS)
 def _compiled_call_batch(address, times, inputs, work, out):  # type: ignore[no-untyped-def]
     return lambda address, times, inputs, work, out: _jump(address, times, inputs, work, out)
 
@@ -120,16 +120,3 @@ def _jump(_: Any, address: Any, times: Any, inputs: Any, work: Any, out: Any) ->
         return builder.call(builder.inttoptr(values[0], kind.as_pointer()), arguments)
 
     return numba.int64(address, times, inputs, work, out), emit
-
-
-@part
-def combine(out: Array, weights: Array, rows: Array) -> None:
-    """Set `out` to ``weights @ rows``, adding the rows in their order."""
-    for i in range(len(out)):
-        out[i] = 0.0
-    for j in range(len(weights)):
-        weight = weights[j]
-        if weight != 0.0:
-            row = rows[j]
-            for i in range(len(out)):
-                out[i] += weight * row[i]

@@ -11,6 +11,7 @@ from cubli_sym._numeric.stepping.path import Pieces
 
 #: About how many explicit steps cost as much as an implicit one.
 _PATIENCE = 300.0
+_FEW_STEPS = 200
 
 
 class Nonlinear:
@@ -22,9 +23,17 @@ class Nonlinear:
         self.states = self._explicit.states[0]
 
     def advance(self, start: float, until: float, pieces: Pieces) -> None:
+        """Take `states` on to a stop."""
         explicit = self._explicit
         if self._implicit is None:
-            start = explicit.advance(start, until, pieces)
+            states, count = self.states.copy(), pieces.count
+            reached = explicit.advance(start, until, pieces)
+            if reached < until and pieces.count - count <= _FEW_STEPS:
+                # Stiff from the start: these steps are the explicit method's worst, so redo them.
+                self.states[:] = states
+                pieces.go_back(count)
+            else:
+                start = reached
         if start < until:
             if self._implicit is None:
                 self._implicit = Implicit(explicit.field, self.states, explicit.peaks[0])

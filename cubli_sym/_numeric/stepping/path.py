@@ -4,19 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
-import numba
 import numpy as np
-from llvmlite import ir
-from numba.core import cgutils
-from numba.extending import intrinsic
 from numpy.typing import ArrayLike
 
 from cubli_sym._numeric.stepping.chebyshev import NODES, TO_POWERS, series_of
 from cubli_sym._numeric.stepping.loops import Array, Compiled
+from cubli_sym._numeric.stepping.vectors import horner
 
-_LANES = 8
+_BLOCK = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,79 +53,58 @@ class Pieces:
         self.numbers = 0
         self._parts: list[tuple[Array, Array, Array]] = []
 
-    def room(self, terms: int) -> tuple[Array, Array, Array]:
+    def room(self, terms: int, width: int) -> tuple[Array, Array, Array]:
         """Return empty starts, spans and coefficients, for more pieces as the path grows."""
-        count = max(4, min(64 + self.count, (1 << 20) // (terms * self.width)))
-        return np.empty(count), np.empty(count), np.empty((count, terms, self.width))
+        count = max(4, min(64 + self.count, (1 << 20) // (terms * width)))
+        return np.empty(count), np.empty(count), np.empty((count, terms, width))
 
     def keep(self, starts: Array, spans: Array, coefficients: Array) -> None:
         self._parts.append((starts, spans, coefficients))
         self.count += len(starts)
         self.numbers += coefficients.size
 
+    def go_back(self, count: int) -> None:
+        """Drop what was kept since there were `count` pieces."""
+        while self.count > count:
+            starts, _, coefficients = self._parts.pop()
+            self.count -= len(starts)
+            self.numbers -= coefficients.size
+
     def path(self, end: float) -> Path:
         starts, spans, blocks = zip(*self._parts, strict=True)
+        mesh = np.concatenate([*starts, [end]])
+        if len(blocks) == 1:
+            return Path(mesh, spans[0], blocks[0])
         coefficients = np.zeros((self.count, max(x.shape[1] for x in blocks), self.width))
         first = 0
         for block in blocks:
             coefficients[first : first + len(block), : block.shape[1]] = block
             first += len(block)
-        return Path(np.concatenate([*starts, [end]]), np.concatenate(spans), coefficients)
+        return Path(mesh, np.concatenate(spans), coefficients)
 
 
-@intrinsic
-def _horner(_: Any, coefficients: Any, piece: Any, place: Any, out: Any, row: Any) -> Any:
-    """``out[row] = polyval(place, coefficients[piece])``, with the states in vector lanes."""
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        source, target = (
-            context.make_array(signature.args[i])(context, builder, values[i]) for i in (0, 3)
-        )
-        _, terms, width = cgutils.unpack_tuple(builder, source.shape)
-        index, vector = width.type, ir.VectorType(ir.DoubleType(), _LANES)
-        alignment, zero = ir.IntType(32)(8), vector(None)
-
-        def call(name: str, result: Any, *arguments: Any) -> Any:
-            kind = ir.FunctionType(result, [argument.type for argument in arguments])
-            function = cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}")
-            return builder.call(function, arguments)
-
-        def spread(value: Any) -> Any:
-            first = builder.insert_element(ir.VectorType(value.type, _LANES)(None), value, index(0))
-            return builder.shuffle_vector(first, first, ir.VectorType(alignment.type, _LANES)(None))
-
-        def address(array: Any, line: Any, column: Any) -> Any:
-            offset = builder.add(builder.mul(line, width), column)
-            return builder.bitcast(builder.gep(array.data, [offset]), vector.as_pointer())
-
-        last = builder.sub(builder.mul(builder.add(values[1], index(1)), terms), index(1))
-        total = cgutils.alloca_once(builder, vector)
-        with cgutils.for_range_slice(builder, index(0), width, index(_LANES)) as (column, _):
-            lanes = ir.VectorType(index, _LANES)(list(range(_LANES)))
-            inside = builder.icmp_signed("<", lanes, spread(builder.sub(width, column)))
-            builder.store(zero, total)
-            with cgutils.for_range(builder, terms) as loop:
-                at = address(source, builder.sub(last, loop.index), column)
-                term = call(f"masked.load.v{_LANES}f64.p0", vector, at, alignment, inside, zero)
-                factors = builder.load(total), spread(values[2])
-                builder.store(call(f"fmuladd.v{_LANES}f64", vector, *factors, term), total)
-            stored = builder.load(total), address(target, values[4], column), alignment, inside
-            call(f"masked.store.v{_LANES}f64.p0", ir.VoidType(), *stored)
-
-    return numba.void(coefficients, numba.intp, place, out, numba.intp), emit
+_one_row, _block_of_rows = horner(1), horner(_BLOCK)
 
 
 @Compiled
 def _sample(mesh: Array, spans: Array, coefficients: Array, times: Array, out: Array) -> None:
-    piece = 0
-    for row in range(len(times)):
-        time = times[row]
-        if not mesh[piece] <= time < mesh[piece + 1]:
+    piece = row = 0
+    while row < len(times):
+        if not mesh[piece] <= times[row] < mesh[piece + 1]:
             piece, above = 0, len(spans)
             while above - piece > 1:
                 middle = (piece + above) >> 1
-                if mesh[middle] <= time:
+                if mesh[middle] <= times[row]:
                     piece = middle
                 else:
                     above = middle
-        _horner(coefficients, piece, (time - mesh[piece]) / spans[piece], out, row)
+        start, stop, rest = mesh[piece], mesh[piece + 1], times[row:]
+        together = len(rest) >= _BLOCK
+        if together:
+            for i in range(_BLOCK):
+                together &= (start <= rest[i]) & (rest[i] < stop)
+        if together:
+            _block_of_rows(coefficients[piece], rest, out[row], start, spans[piece])
+        else:
+            _one_row(coefficients[piece], rest, out[row], start, spans[piece])
+        row += _BLOCK if together else 1
