@@ -1,0 +1,122 @@
+"""Infinite sums and integrals at mpmath's working precision: a converged value, or nan."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Hashable, Sequence
+
+import mpmath
+from mpmath import mp, mpf
+
+MOST_TERMS = 20_000
+_MOST_PANELS = 60
+_DEEPEST_LEVEL = 7
+_SMALL_TERMS_IN_A_ROW = 8
+_SWITCH_GRID = 256
+_MOST_SWITCHES = 200
+
+
+def converged_sum(term: Callable[[mpf], mpf], start: mpf) -> mpf:
+    """Add terms from `start` on until they no longer count."""
+    total = largest = mp.zero
+    small = 0
+    for offset in range(MOST_TERMS):
+        value = term(start + offset)
+        if not mpmath.isfinite(value):
+            break
+        total += value
+        largest = max(largest, abs(value))
+        # Single terms may vanish, as the even harmonics of a square wave do.
+        small = small + 1 if abs(value) <= mp.eps * largest / 64 else 0
+        if small >= _SMALL_TERMS_IN_A_ROW * (1 if largest else 8):
+            return total
+    return mp.nan
+
+
+def converged_integral(integrand: Callable[[mpf], mpf], points: Sequence[mpf]) -> mpf:
+    """Integrate a function that is smooth between consecutive `points`."""
+    pending = list(itertools.pairwise(points))
+    size = _typical_size(integrand, pending)
+    tolerance = mp.eps * 1024
+    total = mp.zero
+    for _ in range(_MOST_PANELS + len(pending)):
+        low, high = pending.pop()
+        value, error = _panel(integrand, low, high, size, tolerance)
+        if error <= tolerance * max(1, abs(value)):
+            total += value
+        else:
+            middle = _inner_point(low, high, mpf(0.5))
+            pending += [(middle, high), (low, middle)]
+        if not pending:
+            return total * size
+    return mp.nan
+
+
+def switches(branch_at: Callable[[mpf], Hashable], low: mpf, high: mpf) -> list[mpf]:
+    """Return the points, from `low` to `high`, at which a grid sees the branch change."""
+    margin = mp.eps * 2**20
+    shares = [margin, *(mpf(i) / _SWITCH_GRID for i in range(1, _SWITCH_GRID)), 1 - margin]
+    grid = [(x, branch_at(x)) for x in (_inner_point(low, high, share) for share in shares)]
+    found: list[mpf] = []
+    for (left, branch), (end, last_branch) in itertools.pairwise(grid):
+        while branch != last_branch and len(found) < _MOST_SWITCHES:
+            right = end
+            for _ in range(mp.prec):
+                middle = (left + right) / 2
+                left, right = (middle, right) if branch_at(middle) == branch else (left, middle)
+            found.append(right)
+            left, branch = right, branch_at(right)
+    return found
+
+
+def _inner_point(low: mpf, high: mpf, share: mpf) -> mpf:
+    if mpmath.isinf(low) and mpmath.isinf(high):
+        return mpmath.sign(high) * mpmath.tan(mp.pi * (share - 0.5))
+    if mpmath.isinf(low):
+        return _inner_point(high, low, 1 - share)
+    if mpmath.isinf(high):
+        return low + mpmath.sign(high) * (1 + abs(low)) * share / (1 - share)
+    return low + (high - low) * share
+
+
+def _typical_size(integrand: Callable[[mpf], mpf], panels: list[tuple[mpf, mpf]]) -> mpf:
+    """Guess the integral of the magnitude, since mpmath's own tolerance is absolute."""
+    sizes = []
+    for (low, high), share in itertools.product(panels, (0.0123, 0.19, 0.47, 0.73, 0.9877)):
+        x = _inner_point(low, high, mpf(share))
+        sizes.append(abs(integrand(x)) * min(abs(x - low), abs(high - x), 1 + abs(x)))
+    return max(filter(mpmath.isfinite, sizes), default=0) or mp.one
+
+
+def _panel(
+    integrand: Callable[[mpf], mpf], low: mpf, high: mpf, size: mpf, tolerance: mpf
+) -> tuple[mpf, mpf]:
+    """Return the integral over `size` and its error."""
+    if low == high:
+        return mp.zero, mp.zero
+    try:
+        value, error, tails = _tanh_sinh(lambda x: integrand(x) / size, low, high)
+        if tolerance < tails < mpmath.root(tolerance, 5):
+            # A singular end needs nodes nearer to it than the working precision can place.
+            with mp.extraprec(4 * mp.prec):
+                value, error, tails = _tanh_sinh(lambda x: integrand(x) / size, low, high)
+    except (FloatingPointError, ZeroDivisionError):
+        return mp.zero, mp.inf
+    return value, error + tails
+
+
+def _tanh_sinh(integrand: Callable[[mpf], mpf], low: mpf, high: mpf) -> tuple[mpf, mpf, mpf]:
+    """Return the integral, the rule's error, and about how much lies beyond the outer nodes."""
+    seen = {}
+
+    def recorded(x: mpf) -> mpf:
+        seen[x] = integrand(x)
+        if not mpmath.isfinite(seen[x]):
+            raise FloatingPointError
+        return seen[x]
+
+    value, error = mpmath.quad(recorded, [low, high], error=True, maxdegree=_DEEPEST_LEVEL)
+    outermost = zip((min(seen), max(seen)), sorted((low, high)), strict=True)
+    tails = sum(abs(seen[x] * (x if mpmath.isinf(end) else x - end)) for x, end in outermost)
+    # mpmath caps its estimate at 1, which means that it has none.
+    return value, error if error < 1 else mp.inf, tails
