@@ -27,6 +27,7 @@ _RUNNING, _ARRIVED, _STIFF, _BROKEN, _CHATTERING = range(5)
 _MOST_CROSSINGS = 100_000
 _PROBE_AT = 0.0371  # Away from the start of the step, where a rate may be singular.
 _TERMS = 8
+_ROUGH = 5  # The stages between 0 and this one are of low order, and no result weighs them.
 _LAST = 12  # The stage at the end of the step. Three more serve the dense output alone.
 
 
@@ -166,14 +167,14 @@ def _stages(
 
 
 @part
-def _events(run: _Run, stages: int) -> tuple[bool, bool]:
+def _events(run: _Run) -> tuple[bool, bool]:
     """Say whether the stages straddle a switch, and whether they could have missed something."""
     crossed = hidden = False
     columns = run.count + len(run.widths)
     for level in range(len(run.widths)):
         for i in range(run.count + level, len(run.state), columns):
             low = high = run.stages[0, i]
-            for stage in range(1, stages):
+            for stage in range(_ROUGH, _LAST + 1):
                 low, high = min(low, run.stages[stage, i]), max(high, run.stages[stage, i])
             if is_crossed(low, high, run.widths[level]):
                 crossed = True
@@ -248,7 +249,7 @@ def _strain(run: _Run, step: float) -> float:
 def _accept(run: _Run, step: float, fading: float, piece: Array) -> None:
     """Write the step's polynomial, and move to its end."""
     combine(run.trial, _STAGES[_LAST], run.stages, step)
-    for stage in range(5, len(_NODES)):
+    for stage in range(_ROUGH, len(_NODES)):
         for i in range(len(run.state)):
             run.stages[stage, i] -= run.stages[0, i]
     for term in range(1, _TERMS):
@@ -298,7 +299,7 @@ def _march(
         low, high = inside(before, stop, run.end)
 
         failed = _stages(run, np.int64(0), np.int64(_LAST + 1), time, step, low, high)
-        crossed, hidden = _events(run, np.int64(_LAST + 1))
+        crossed, hidden = _events(run)
         strain = 0.0 if crossed else _strain(run, step)
         smooth = not crossed and strain < 4
         error = np.inf if failed else _error(run, time, step, smooth) / clock.slack
