@@ -1,0 +1,88 @@
+"""Joint efforts and the mass matrix on plain arrays, compiled without a system around them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import sympy as sp
+from numpy.typing import ArrayLike, NDArray
+
+from cubli_sym._algebra.symbols import TIME, rate, symbols_in
+from cubli_sym._errors import InputError, MissingValueError, listed
+from cubli_sym._multibody.description import Description
+from cubli_sym._multibody.equations import Equations
+
+Array = NDArray[np.float64]
+
+
+def effort_function(
+    description: Description, values: Mapping[str, float], passive: bool
+) -> JointFunction:
+    equations = Equations(description)
+    efforts = equations.inertial()
+    if passive:
+        efforts = [a - b for a, b in zip(efforts, equations.passive(), strict=True)]
+    if TIME in equations.writer.sources(efforts):
+        raise InputError(
+            "a force law depends on t, which joint_efforts is not given. "
+            "Use system().invert(motion), or leave the laws out with passive=False."
+        )
+    return JointFunction(equations, efforts, ("q", "qd", "qdd"), values)
+
+
+def mass_function(description: Description, values: Mapping[str, float]) -> JointFunction:
+    equations = Equations(description)
+    return JointFunction(equations, [x for row in equations.masses() for x in row], ("q",), values)
+
+
+class JointFunction:
+    """A function of one array (..., joints) for each order of derivative."""
+
+    def __init__(
+        self,
+        equations: Equations,
+        outputs: Sequence[sp.Expr],
+        arguments: Sequence[str],
+        values: Mapping[str, float],
+    ) -> None:
+        from cubli_sym._codegen.routine import compile_routine
+
+        self._joints, self._arguments = equations.description.joints, arguments
+        program = equations.writer.program(outputs, self._joints)
+        read = symbols_in(*program.free, *outputs)
+        free = [x for x in read if x.name in equations.description.parameters]
+        if missing := sorted(x.name for x in free if x.name not in values):
+            raise MissingValueError(f"no value for {listed(missing)}. Give it in values=.")
+        inputs = [rate(q, order) for order in range(len(arguments)) for q in equations.coordinates]
+        self.routine = compile_routine(program, inputs=inputs, parameters=free, outputs=outputs)
+        self._work = self.routine.prepare([values[x.name] for x in free])
+
+    def __call__(self, *given: ArrayLike) -> Array:
+        arrays = [self._array(*pair) for pair in zip(given, self._arguments, strict=True)]
+        try:
+            shape = np.broadcast_shapes(*(array.shape for array in arrays))
+        except ValueError:
+            shapes = listed(array.shape for array in arrays)
+            raise InputError(
+                f"the shapes of {listed(self._arguments)} disagree: {shapes}."
+            ) from None
+        count = math.prod(shape[:-1])
+        rows = [np.broadcast_to(array, shape).reshape(count, shape[-1]) for array in arrays]
+        found = self.routine.evaluate(self._work, np.zeros(count), np.hstack(rows))
+        return found.reshape(*shape[:-1], found.shape[-1])
+
+    def _array(self, given: ArrayLike, name: str) -> Array:
+        try:
+            array = np.asarray(given).astype(np.float64, casting="same_kind", copy=False)
+        except (TypeError, ValueError):
+            raise InputError(f"{name} must be an array of real numbers.") from None
+        if array.ndim == 0:
+            return np.full(len(self._joints), array)
+        if array.shape[-1] != len(self._joints):
+            raise InputError(
+                f"{name} has the shape {array.shape}, but its last axis must run over the "
+                f"{len(self._joints)} joints: {listed(self._joints)}."
+            )
+        return array

@@ -1,0 +1,171 @@
+"""A mechanism as it is kept inside: checked, and in inner symbols."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+import sympy as sp
+
+from cubli_sym._algebra.symbols import TIME, stem_of, symbols_in
+from cubli_sym._multibody.spatial import ORIGIN, Matrix, Vector
+
+JointKind = Literal["revolute", "prismatic", "fixed"]
+LoopKind = Literal["ball", "rod", "solid", "equation"]
+
+
+@dataclass(frozen=True)
+class Articulation:
+    """A joint: move by `at`, turn by `rpy`, then turn about or slide along `axis`."""
+
+    name: str
+    kind: JointKind
+    axis: Vector
+    at: Vector
+    rpy: Vector
+
+
+@dataclass(frozen=True)
+class Solid:
+    """A body, at the end of a chain of joints. The ground, as a parent, is None."""
+
+    name: str
+    parent: str | None
+    joints: tuple[Articulation, ...]
+    mass: sp.Expr
+    com: Vector
+    inertia: Matrix
+
+
+@dataclass(frozen=True)
+class Point:
+    body: str | None
+    at: Vector = ORIGIN
+
+
+@dataclass(frozen=True)
+class Closure:
+    """A loop. `formula` is a rod's length, or the residual of an equation."""
+
+    name: str
+    kind: LoopKind
+    ends: tuple[Point, ...]
+    formula: sp.Expr = sp.S.Zero
+    #: The directions in which the ends are free to part.
+    ignored: str = ""
+
+    @property
+    def signals(self) -> tuple[str, ...]:
+        if self.kind in ("rod", "equation"):
+            return (f"{self.name}.force",)
+        kinds = ("force", "torque") if self.kind == "solid" else ("force",)
+        return tuple(f"{self.name}.{kind}_{axis}" for kind in kinds for axis in "xyz")
+
+
+@dataclass(frozen=True)
+class Span:
+    """A link. A positive tension pulls its ends together."""
+
+    name: str
+    ends: tuple[Point, ...]
+    tension: sp.Expr = sp.S.Zero
+
+
+@dataclass(frozen=True)
+class Load:
+    """A force at a point, and a torque on its body, both in the ground's axes."""
+
+    point: Point
+    force: Vector
+    torque: Vector
+
+
+@dataclass(frozen=True)
+class Mimic:
+    leader: str
+    multiplier: sp.Expr
+    offset: sp.Expr
+
+
+@dataclass(frozen=True)
+class Marks:
+    """What a model file says beyond the mechanics. Its keys are the names of joints."""
+
+    actuated: tuple[str, ...] = ()
+    driven: tuple[str, ...] = ()
+    dependent: tuple[str, ...] = ()
+    #: Driven joints that stay at their place in `posture`, unless the motion moves them.
+    locked: tuple[str, ...] = ()
+    posture: Mapping[str, float] = field(default_factory=dict)
+    limits: Mapping[str, tuple[float, float]] = field(default_factory=dict)
+    #: Values for the parameters of force laws, should a law name them.
+    constants: Mapping[str, float] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Description:
+    bodies: tuple[Solid, ...]
+    gravity: Vector
+    loops: tuple[Closure, ...] = ()
+    links: tuple[Span, ...] = ()
+    joint_forces: tuple[tuple[str, sp.Expr], ...] = ()
+    loads: tuple[Load, ...] = ()
+    mimics: Mapping[str, Mimic] = field(default_factory=dict)
+    marks: Marks = field(default_factory=Marks)
+
+    @functools.cached_property
+    def moving(self) -> Mapping[str, Articulation]:
+        """The joints that move, mimics included."""
+        return {x.name: x for body in self.bodies for x in body.joints if x.kind != "fixed"}
+
+    @functools.cached_property
+    def joints(self) -> tuple[str, ...]:
+        """The joints with a coordinate of their own."""
+        return tuple(name for name in self.moving if name not in self.mimics)
+
+    @property
+    def reactions(self) -> tuple[str, ...]:
+        """The signals of the loops and the links."""
+        links = (f"{link.name}.{what}" for link in self.links for what in ("length", "force"))
+        return (*(name for loop in self.loops for name in loop.signals), *links)
+
+    @functools.cached_property
+    def measures(self) -> frozenset[str]:
+        """What a law may read, with its rate: joints, lengths of links and places of bodies."""
+        lengths = (f"{link.name}.length" for link in self.links)
+        places = (f"{body.name}.{axis}" for body in self.bodies for axis in "xyz")
+        return frozenset((*self.moving, *lengths, *places))
+
+    @functools.cached_property
+    def parameters(self) -> tuple[str, ...]:
+        found = symbols_in(*self.constants(), *self.laws())
+        return tuple(x.name for x in found if x != TIME and stem_of(x) not in self.measures)
+
+    def offsets(self) -> Iterator[Vector]:
+        """Yield the vectors that give the mechanism its size."""
+        yield from (joint.at for body in self.bodies for joint in body.joints)
+        yield from (end.at for loop in self.loops for end in loop.ends)
+        yield from ((loop.formula,) for loop in self.loops if loop.kind == "rod")
+
+    def constants(self) -> Iterator[sp.Expr]:
+        """Yield what must not change in time."""
+        for body in self.bodies:
+            yield from (body.mass, *body.com, *(x for row in body.inertia for x in row))
+            yield from (x for joint in body.joints for x in (*joint.axis, *joint.rpy))
+        yield from (x for offset in self.offsets() for x in offset)
+        yield from (x for link in self.links for end in link.ends for x in end.at)
+        yield from (x for load in self.loads for x in load.point.at)
+        yield from self.gravity
+
+    def laws(self) -> Iterator[sp.Expr]:
+        """Yield what may depend on time and on the measures."""
+        yield from (law for _, law in self.joint_forces)
+        yield from (link.tension for link in self.links)
+        yield from (x for load in self.loads for x in (*load.force, *load.torque))
+        yield from (loop.formula for loop in self.loops if loop.kind == "equation")
+
+
+def effort_name(joint: str) -> str:
+    return f"{joint}.effort"

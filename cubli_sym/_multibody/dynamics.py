@@ -1,0 +1,268 @@
+"""Prescribe, close the loops, project, solve: the forward and the inverse dynamics."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+
+import sympy as sp
+
+from cubli_sym._algebra.names import exact
+from cubli_sym._algebra.symbols import rate, symbol
+from cubli_sym._errors import CubliError, InversionError, NumericalError, listed
+from cubli_sym._models.model import Dynamics, Guard, Known
+from cubli_sym._multibody.blocks import Block, blocks, matching, pattern_of, solve
+from cubli_sym._multibody.description import Description, effort_name
+from cubli_sym._multibody.equations import Equations
+from cubli_sym._multibody.guards import Closed, Gap, Regular
+from cubli_sym._multibody.loops import Loops
+from cubli_sym._multibody.partition import Partition, partition, require_free, unreached
+from cubli_sym._multibody.spatial import Matrix, applied, transposed
+from cubli_sym._multibody.writer import dot
+from cubli_sym._program.steps import Failure, State
+
+_GIVEN_TOLERANCE = 1e-3
+#: How fast, per second, the guess of a dependent joint forgets an error in its start.
+_GUIDE_GAIN = 10
+
+
+class HigherIndexError(InversionError):
+    """The efforts do not show in the accelerations of the outputs, only in later derivatives."""
+
+
+@dataclass(frozen=True)
+class Roles:
+    """The joints that have an effort. A driven one's is only minimised if it is also actuated."""
+
+    actuated: tuple[str, ...]
+    driven: tuple[str, ...]
+
+    def powered(self, joints: Sequence[str]) -> tuple[str, ...]:
+        return tuple(name for name in joints if name in self.actuated or name in self.driven)
+
+
+def forward_dynamics(description: Description, roles: Roles, known: Known) -> Dynamics:
+    """Return the motion that the efforts cause. The independent joints are the states."""
+    equations, joints = Equations(description), description.joints
+    writer, powered = equations.writer, roles.powered(joints)
+    chosen = partition(equations, known, given=known.start, actuated=powered)
+    # Each loop is closed from a guess that moves along with it, and so keeps to its branch.
+    guides = {j: writer.name(f"{joints[j]}_guess") for j in chosen.dependent}
+    derivation = _Derivation(equations, chosen, guides, NumericalError)
+    for j, guide in guides.items():
+        q = equations.coordinates[j]
+        writer.add(State(guide, rate(q) + _GUIDE_GAIN * (q - guide), exact(chosen.posture[j])))
+
+    inputs = {effort_name(name): symbol(effort_name(name)) for name in powered}
+    efforts = [inputs.get(effort_name(name), sp.S.Zero) for name in joints]
+    free = chosen.independent
+    masses, rest = derivation.reduced(free, free, efforts)
+
+    def failure(block: Block) -> Failure:
+        names = listed(joints[free[i]] for i in block[0])
+        remedy = "Give the bodies that they move some mass or inertia."
+        return Failure(f"nothing resists an acceleration of the joints {names}", remedy)
+
+    for i, row in enumerate(masses):
+        if all(entry == 0 for entry in row):
+            raise failure(([i], [i])).error()
+    labels = [f"{joints[u]}_acceleration" for u in free]
+    derivation.integrate(free, solve(writer, labels, masses, rest, failure, definite=True))
+    starts = {guide: equations.coordinates[j] for j, guide in guides.items()}
+    return derivation.finished(efforts, inputs, joints, starts=starts)
+
+
+def inverse_dynamics(
+    description: Description,
+    roles: Roles,
+    outputs: Sequence[str],
+    weights: Mapping[str, sp.Expr],
+    known: Known,
+) -> Dynamics:
+    """Return the efforts that give the joints `outputs` their motion."""
+    equations, joints = Equations(description), description.joints
+    writer, powered = equations.writer, roles.powered(joints)
+    held = [x for x in roles.driven if x in description.marks.locked and x not in outputs]
+    given = {*outputs, *held}
+    chosen = partition(equations, known, given=given, actuated=powered, driven=roles.driven)
+    require_free(chosen, joints, roles.driven)
+    for name in held:
+        for order, value in enumerate((description.marks.posture.get(name, 0), 0, 0)):
+            writer.define(rate(symbol(name), order), exact(value))
+
+    seeds = {j: writer.name(f"{joints[j]}_given") for j in chosen.dependent if joints[j] in given}
+    guesses = {j: seeds.get(j, exact(chosen.posture[j])) for j in chosen.dependent}
+    derivation = _Derivation(equations, chosen, guesses, InversionError)
+    derivation.compare(seeds)
+    efforts = derivation.efforts(roles, given, weights)
+    for name, effort in zip(joints, efforts, strict=True):
+        if name in powered:
+            writer.define(symbol(effort_name(name)), effort)
+    inputs = {name: seeds.get(joints.index(name), symbol(name)) for name in outputs}
+    computed = (name for name in joints if inputs.get(name) != symbol(name))
+    return derivation.finished(efforts, inputs, (*computed, *map(effort_name, powered)))
+
+
+class _Derivation:
+    """What the two directions share. Joints go by their indices."""
+
+    def __init__(
+        self,
+        equations: Equations,
+        chosen: Partition,
+        guesses: Mapping[int, sp.Expr],
+        kind: type[CubliError],
+    ) -> None:
+        self._equations, self._writer, self._chosen = equations, equations.writer, chosen
+        self._joints = equations.description.joints
+        self._loops = Loops(equations, chosen, guesses, kind)
+        self._demands = equations.demands()
+        self._gaps = list(self._loops.redundant_gaps())
+        self._grips: list[tuple[Matrix, Failure]] = []
+
+    def compare(self, seeds: Mapping[int, sp.Symbol]) -> None:
+        """Require dependent joints that the motion gives to be where the loops put them."""
+        for j, seed in seeds.items():
+            failure = Failure(
+                f"the given {self._joints[j]} breaks loop {self._loops.loops_of(j)}",
+                "It is further than 1e-3 of the mechanism's size (or 1e-3 rad) from where the "
+                "other joints put it. Correct it, or leave it out of the motion.",
+                InversionError,
+            )
+            slides = self._equations.description.moving[self._joints[j]].kind == "prismatic"
+            gap = seed - self._equations.coordinates[j]
+            self._gaps.append(Gap(gap, slides, _GIVEN_TOLERANCE, failure, seed))
+
+    def reduced(
+        self, rows: Sequence[int], unknown: Sequence[int], efforts: Sequence[sp.Expr]
+    ) -> tuple[Matrix, list[sp.Expr]]:
+        """Return A and b of the projected equations ``A x = b``, x the `unknown` accelerations."""
+        equations, loops, writer = self._equations, self._loops, self._writer
+        demands, columns = self._demands, []
+        if unknown:
+            still = {rate(equations.coordinates[u], 2): sp.S.Zero for u in unknown}
+            for q in (rate(equations.coordinates[j], 2) for j in self._chosen.dependent):
+                still[q] = writer.let("a", loops.rates[q].xreplace(still))
+            demands, masses = writer.substituted(demands, still), equations.masses()
+            for u in unknown:
+                pushes = [writer.let("P", x) for x in applied(masses, loops.motions[u])]
+                columns.append(tuple(dot(loops.motions[row], pushes) for row in rows))
+        spare = [writer.let("r", a - b) for a, b in zip(efforts, demands, strict=True)]
+        matrix = transposed(tuple(columns)) if columns else ((),) * len(rows)
+        return matrix, [loops.projected(spare, row) for row in rows]
+
+    def integrate(self, freedoms: Sequence[int], accelerations: Sequence[sp.Expr]) -> None:
+        for u, acceleration in zip(freedoms, accelerations, strict=True):
+            q = self._equations.coordinates[u]
+            self._writer.add(State(q, rate(q), exact(self._chosen.posture[u])))
+            self._writer.add(State(rate(q), self._writer.define(rate(q, 2), acceleration)))
+
+    def efforts(
+        self, roles: Roles, given: Collection[str], weights: Mapping[str, sp.Expr]
+    ) -> list[sp.Expr]:
+        """Solve for the actuators' efforts, and with them for how the joints not given move."""
+        joints, independent = self._joints, self._chosen.independent
+        actuators = [j for j, name in enumerate(joints) if name in roles.actuated]
+        drives = [j for j, name in enumerate(joints) if name in roles.driven and j not in actuators]
+        rows = [u for u in independent if u not in drives]
+        passive = [u for u in independent if joints[u] not in given]
+        self._require_count(rows, passive, actuators, roles)
+
+        efforts = [sp.S.Zero] * len(joints)
+        masses, rest = self.reduced(rows, passive, efforts)
+        matrix = tuple(
+            (*(-x for x in row), *(self._loops.motions[u][a] for a in actuators))
+            for u, row in zip(rows, masses, strict=True)
+        )
+        if passive and matching(pattern_of(matrix), len(rows)) is None:
+            raise HigherIndexError(
+                f"the efforts at {listed(joints[a] for a in actuators)} do not act directly on "
+                f"{listed(x for x in joints if x in given)}. Use method=Feedback(gain)."
+            )
+
+        def failure(block: Block) -> Failure:
+            names = listed(
+                joints[actuators[j - len(passive)]] for j in block[1] if j >= len(passive)
+            )
+            moved = listed(joints[rows[i]] for i in block[0])
+            return Failure(
+                f"the actuators{f' at {names}' if names != 'none' else ''} lose their hold on "
+                f"{moved} in a singular posture",
+                "Keep the motion away from it, or actuate other joints.",
+                InversionError,
+            )
+
+        labels = [f"{joints[u]}_acceleration" for u in passive] + [f"Q_{a + 1}" for a in actuators]
+        costs = [weights.get(joints[j], sp.S.One) for j in (*passive, *actuators)]
+        found = solve(self._writer, labels, matrix, [-x for x in rest], failure, weights=costs)
+        for block in blocks(pattern_of(matrix), len(labels)):
+            entries = tuple(tuple(matrix[i][j] for j in block[1]) for i in block[0])
+            if not all(x.is_Number for row in entries for x in row):
+                self._grips.append((entries, failure(block)))
+        self.integrate(passive, found[: len(passive)])
+        for a, effort in zip(actuators, found[len(passive) :], strict=True):
+            efforts[a] = effort
+        lacking = self._lacking(efforts)
+        return [
+            self._loops.projected(lacking, j) if j in drives else x for j, x in enumerate(efforts)
+        ]
+
+    def finished(
+        self,
+        efforts: Sequence[sp.Expr],
+        inputs: Mapping[str, sp.Symbol],
+        computed: Sequence[str],
+        starts: Mapping[sp.Symbol, sp.Expr] | None = None,
+    ) -> Dynamics:
+        equations, description = self._equations, self._equations.description
+        self._loops.write_forces(self._lacking(efforts))
+        for signal, formula in equations.links().items():
+            self._writer.define(signal, formula)
+        guards: list[Guard] = []
+        if self._gaps:
+            guards.append(Closed(tuple(self._gaps), tuple(description.offsets())))
+        if self._grips:
+            guards.append(Regular(tuple(self._grips)))
+        signals = {name: symbol(name) for name in (*computed, *description.reactions)}
+        needed = [
+            *signals.values(),
+            *(rate(q, order) for q in equations.coordinates for order in (1, 2)),
+            *(gap.expression for gap in self._gaps),
+            *(x for matrix, _ in self._grips for row in matrix for x in row),
+        ]
+        program = self._writer.program(needed, (x.name for x in inputs.values()))
+        kept = {x: start for x, start in (starts or {}).items() if x in program.definitions}
+        return Dynamics(program, inputs, signals, kept, tuple(guards))
+
+    def _lacking(self, efforts: Sequence[sp.Expr]) -> list[sp.Expr]:
+        return [self._writer.let("r", a - b) for a, b in zip(self._demands, efforts, strict=True)]
+
+    def _require_count(
+        self, rows: Sequence[int], passive: Sequence[int], actuators: Sequence[int], roles: Roles
+    ) -> None:
+        def named(indices: Sequence[int]) -> str:
+            return listed(self._joints[j] for j in indices)
+
+        if lawless := [u for u in passive if self._joints[u] in roles.driven]:
+            raise InversionError(
+                f"the motion does not give the driven joints {named(lawless)}. Add their laws to "
+                "it, or free them with system(driven=[...])."
+            )
+        prescribed = [u for u in rows if u not in passive]
+        if passive and len(actuators) > len(prescribed):
+            raise InversionError(
+                f"the motion does not determine the joints {named(passive)}. Add them to it, or "
+                f"actuate only {len(prescribed)} joints, so that the others move by themselves."
+            )
+        idle = unreached(self._chosen, prescribed, actuators)
+        if len(actuators) < len(prescribed):
+            raise InversionError(
+                f"too few actuators: {len(actuators)} ({named(actuators)}) for the "
+                f"{len(prescribed)} freedoms {named(prescribed)}, so nothing moves {named(idle)}. "
+                "Actuate more joints, or give the motion of only as many as are actuated."
+            )
+        if idle and not passive:
+            raise InversionError(
+                f"the actuators at {named(actuators)} are badly placed: {named(idle)} can move "
+                "while they stand still. Actuate a joint that takes part in that motion."
+            )

@@ -1,0 +1,168 @@
+"""The equations of a mechanism: ``M q'' + c = passive + efforts + Jᵀ λ`` and ``h(q, t) = 0``."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import sympy as sp
+
+from cubli_sym._algebra.symbols import TIME, order_of, rate, stem_of, symbol, symbols_in
+from cubli_sym._multibody import newton_euler
+from cubli_sym._multibody.description import Closure, Description, Point
+from cubli_sym._multibody.inertia import segment_moments
+from cubli_sym._multibody.spatial import ORIGIN, Matrix, Vector, added, cross, scaled
+from cubli_sym._multibody.textbook import closed_forms
+from cubli_sym._multibody.tree import GROUND, Tree
+from cubli_sym._multibody.writer import Writer, dot
+
+# Beyond this many joints no closed form is short, and the attempt only costs time.
+_MOST_TEXTBOOK_JOINTS = 4
+
+
+@dataclass(frozen=True)
+class Constraint:
+    """One row of h: the entry `component` of a loop, in the axes of the segment `frame`."""
+
+    loop: Closure
+    component: int
+    frame: int
+    residual: sp.Expr
+
+    @property
+    def is_length(self) -> bool:
+        return self.loop.kind != "equation" and self.component < 3
+
+
+class Equations:
+    """Writes each part when it is first asked for. All lists go by coordinate."""
+
+    def __init__(self, description: Description) -> None:
+        self.description = description
+        self.writer = Writer()
+        self.tree = Tree(description, self.writer)
+        self.coordinates = tuple(map(symbol, description.joints))
+        self._moments = segment_moments(description, self.tree, self.writer)
+        self._links = {link.name: link for link in description.links}
+
+    def inertial(self) -> list[sp.Expr]:
+        """Return M q'' + c, in the fewest operations."""
+        gravity = self.description.gravity
+        found = newton_euler.efforts(self.tree, self._moments, gravity, self.writer)
+        return [found[q] for q in self.coordinates]
+
+    def passive(self) -> list[sp.Expr]:
+        """Return the generalised forces of all the laws."""
+        work = [
+            (self._law(law), self.tree.positions[x]) for x, law in self.description.joint_forces
+        ]
+        for link in self.description.links:
+            work.append((-self._tension(link.name), self._measure(f"{link.name}.length")))
+        for load in self.description.loads:
+            force = self.writer.vector("load_", map(self._law, load.force))
+            work += zip(force, self.tree.position(self.writer, load.point), strict=True)
+            torque = self.writer.vector("moment_", map(self._law, load.torque))
+            # A small rotation is half the sum of e × de over the body's axes e.
+            for axis in self.tree.axes(self.writer, load.point.body) if torque != ORIGIN else ():
+                work += zip(scaled(sp.S.Half, cross(torque, axis)), axis, strict=True)
+        return self.writer.gradient("Q", [x for x in work if x[0] != 0], self.coordinates)
+
+    def demands(self) -> list[sp.Expr]:
+        """Return M q'' + c - passive: what actuators and loops must supply between them."""
+        pairs = enumerate(zip(self.readable(self.inertial()), self.passive(), strict=True), 1)
+        return [self.writer.let(f"phi_{i}", inertial - passive) for i, (inertial, passive) in pairs]
+
+    def masses(self) -> Matrix:
+        found = newton_euler.mass_matrix(self.tree, self._moments, self.writer)
+        return tuple(
+            tuple(found.get((a, b), sp.S.Zero) for b in self.coordinates) for a in self.coordinates
+        )
+
+    def readable(self, expressions: Sequence[sp.Expr]) -> list[sp.Expr]:
+        """Return expressions as a textbook has them, if the mechanism is small."""
+        if len(self.tree.segments) > _MOST_TEXTBOOK_JOINTS:
+            return list(expressions)
+        rates = [rate(q, order) for q in self.coordinates for order in (1, 2)]
+        return closed_forms(self.writer, expressions, rates)
+
+    @functools.cached_property
+    def constraints(self) -> tuple[Constraint, ...]:
+        """The rows of h that are not zero by construction."""
+        rows = []
+        for loop in self.description.loops:
+            frame = self.tree.junction(*loop.ends) if loop.ends else GROUND
+            for component, residual in enumerate(self.readable(self._residuals(loop, frame))):
+                if residual != 0:
+                    named = self.writer.let(f"h_{len(rows) + 1}", residual)
+                    rows.append(Constraint(loop, component, frame, named))
+        return tuple(rows)
+
+    @functools.cached_property
+    def jacobian(self) -> Matrix:
+        """dh/dq, with dh/dt as one more column."""
+        variables = (*self.coordinates, TIME)
+        return tuple(
+            tuple(self.writer.gradient(f"G_{i}", [(sp.S.One, row.residual)], variables))
+            for i, row in enumerate(self.constraints, 1)
+        )
+
+    def drift(self, expressions: Sequence[sp.Expr]) -> list[sp.Expr]:
+        """Return the rates of expressions while no coordinate accelerates."""
+        speeds = {q: rate(q) for q in self.coordinates}
+        return self.writer.rates(expressions, {TIME: sp.S.One, **speeds})
+
+    def links(self) -> dict[sp.Symbol, sp.Expr]:
+        """Return the signals of the links."""
+        signals = {}
+        for name in self._links:
+            signals[symbol(f"{name}.length")] = self._measure(f"{name}.length")
+            signals[symbol(f"{name}.force")] = self._tension(name)
+        return signals
+
+    def _tension(self, link: str) -> sp.Expr:
+        return self.writer.let(f"F_{link}", self._law(self._links[link].tension))
+
+    def _measure(self, name: str) -> sp.Expr:
+        """Return one of `Description.measures` in terms of the coordinates."""
+        if name in self.tree.positions:
+            return self.tree.positions[name]
+        owner, _, what = name.rpartition(".")
+        if what != "length":
+            return self.tree.position(self.writer, Point(owner))["xyz".index(what)]
+        ends = self._links[owner].ends
+        return self._distance(ends, self.tree.junction(*ends))
+
+    def _law(self, law: sp.Expr) -> sp.Expr:
+        read = {}
+        for x in symbols_in(law):
+            if stem_of(x) in self.description.measures:
+                measure = self._measure(stem_of(x))
+                value = self.drift([measure])[0] if order_of(x) else measure
+                read[x] = self.writer.let("z", value)
+        return law.xreplace(read)
+
+    def _gap(self, ends: Sequence[Point], frame: int) -> Vector:
+        first, second = (self.tree.position(self.writer, end, frame) for end in ends)
+        return self.writer.vector("d_", added(first, scaled(-1, second)))
+
+    def _distance(self, ends: Sequence[Point], frame: int) -> sp.Expr:
+        gap = self._gap(ends, frame)
+        return self.writer.let("Z", sp.sqrt(self.writer.let("d", dot(gap, gap))))
+
+    def _residuals(self, loop: Closure, frame: int) -> Vector:
+        if loop.kind == "equation":
+            return (self._law(loop.formula),)
+        if loop.kind == "rod":
+            # With this sign the multiplier is the tension, as in a link.
+            return (loop.formula - self._distance(loop.ends, frame),)
+        parts = zip("xyz", self._gap(loop.ends, frame), strict=True)
+        gap = tuple(sp.S.Zero if axis in loop.ignored else entry for axis, entry in parts)
+        if loop.kind == "ball":
+            return gap
+        # 2 tan(angle/2) along the axis of the rotation between the ends. The sine alone would
+        # also vanish after half a turn.
+        first, second = (self.tree.axes(self.writer, end.body, frame) for end in loop.ends)
+        twist = self.writer.vector("theta_", added(*map(cross, second, first)))
+        trace = self.writer.let("trace", sp.Add(*map(dot, first, second)))
+        return (*gap, *scaled(2 / (1 + trace), twist))

@@ -1,0 +1,108 @@
+"""The public readers of models and of motions."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import sympy as sp
+
+from cubli_sym._algebra.names import listing, name_of
+from cubli_sym._algebra.splines import spline
+from cubli_sym._algebra.symbols import t
+from cubli_sym._core.trajectory import Trajectory
+from cubli_sym._errors import InputError, listed
+from cubli_sym._multibody.mbs import mbs_file
+from cubli_sym._multibody.mechanism import Mechanism
+from cubli_sym._multibody.urdf import urdf_file
+from cubli_sym._tables.res import Array, FilePath, hermite_table, read_motion
+
+#: How long a motion of one row lasts: too short to move anywhere.
+INSTANT = 1e-9
+
+
+def read_urdf(path: FilePath, *, parameters: Iterable[Any] = (), mimic: bool = True) -> Mechanism:
+    """Read a robot. Its root link is fixed, gravity is along -z, and meshes are not needed.
+
+    Parameters
+    ----------
+    path
+        A URDF file, with any xacro expanded.
+    parameters
+        The numbers to keep as symbols, with the file's as their values: ``<link>.mass``,
+        ``.com_x`` and ``.ixx`` (as the file states it); ``<joint>.at_x``, ``.damping`` and
+        ``.friction``; ``gravity_z``; and the like for the other axes.
+    mimic
+        False gives each mimic joint a coordinate of its own.
+
+    Examples
+    --------
+    >>> path = getfixture("tmp_path") / "lift.urdf"
+    >>> _ = path.write_text('''<robot name="lift"><link name="floor"/>
+    ...   <link name="cabin"><inertial><mass value="100"/></inertial></link>
+    ...   <joint name="z" type="prismatic"><parent link="floor"/><child link="cabin"/>
+    ...     <axis xyz="0 0 1"/></joint></robot>''')
+    >>> read_urdf(path).joint_efforts([0], [0], [0.19])
+    array([1000.])
+    """
+    return Mechanism._from_file(urdf_file(path, parameters, mimic))
+
+
+def read_mbs(path: FilePath, *, parameters: Iterable[Any] = ()) -> Mechanism:
+    """Read a Robotran model, with its marks and its initial posture.
+
+    The file holds no laws: give those to `Mechanism.with_forces`. There a point is
+    ``<body>.<point>`` or the name of its external force, and ``<user model>.<parameter>`` has the
+    file's value.
+
+    Parameters
+    ----------
+    path
+        An .mbs file.
+    parameters
+        The numbers to keep as symbols, with the file's as their values: ``<body>.mass``,
+        ``.com_x`` and ``.ixx``; ``<body>.<point>.at_x``; ``<rod>.length``; ``gravity_z``; and the
+        like for the other axes.
+
+    Examples
+    --------
+    >>> read_mbs("tests/cases/tutorial/pendulum_spring_tree.mbs").joints
+    ('R2_pendulum', 'T3_slider')
+    """
+    return Mechanism._from_file(mbs_file(path, parameters))
+
+
+def read_res(q: FilePath, qd: FilePath, qdd: FilePath, *, joints: Iterable[Any]) -> Trajectory:
+    """Read a motion from Robotran's files of positions, velocities and accelerations.
+
+    At the files' times it has exactly their values; between them it is a quintic. The first row
+    is at t = 0, and a motion of one row lasts 1e-9 s.
+
+    Parameters
+    ----------
+    q, qd, qdd
+        Files with a row for each time: the time, then a value for each joint.
+    joints
+        The names of those columns, in order.
+
+    Examples
+    --------
+    >>> files = (f"tests/cases/tutorial/{x}_motion.res" for x in ("q", "qd", "qdd"))
+    >>> read_res(*files, joints=["pendulum", "slider", "crank", "rod"]).sample([0.0])["slider"]
+    array([0.2])
+    """
+    times, values = read_motion([q, qd, qdd])
+    names = [name_of(joint) for joint in listing(joints)]
+    if len(names) != values.shape[2] or len(set(names)) < len(names):
+        raise InputError(
+            f"{q} has {values.shape[2]} columns after the time, but joints names "
+            f"{len(set(names))}: {listed(names)}. Name each column once, in order."
+        )
+    signals = tabulated(times, values, names)
+    return Trajectory(signals, duration=float(times[-1] - times[0]) or INSTANT)
+
+
+def tabulated(times: Array, values: Array, names: Sequence[str]) -> dict[str, sp.Expr]:
+    """Return a formula in t for each column of the values (3, times, names)."""
+    tables = (hermite_table(times - times[0], *values[:, :, j]) for j in range(len(names)))
+    return {name: spline(table, t) for name, table in zip(names, tables, strict=True)}

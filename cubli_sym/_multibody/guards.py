@@ -1,0 +1,85 @@
+"""What only the numbers along a motion can show: gaps, and actuators that lose their grip."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import sympy as sp
+
+from cubli_sym._multibody.assembly import Array, size_of
+from cubli_sym._multibody.spatial import Matrix, Vector
+from cubli_sym._numeric.evaluation import Evaluation
+from cubli_sym._program.steps import Failure
+from cubli_sym._program.switches import switches
+
+_SAMPLES = 1025
+_SINGULAR = 1e-9
+
+
+@dataclass(frozen=True)
+class Gap:
+    """`expression` must stay below `tolerance`, in rad or in the mechanism's size."""
+
+    expression: sp.Expr
+    is_length: bool
+    tolerance: float
+    failure: Failure
+    #: The coordinate that the motion gave. If it is tabulated, only its own times count.
+    given: sp.Expr = sp.S.Zero
+
+
+@dataclass(frozen=True)
+class Closed:
+    gaps: tuple[Gap, ...]
+    offsets: tuple[Vector, ...]
+
+    def check(self, evaluation: Evaluation) -> None:
+        expressions, given = [x.expression for x in self.gaps], [x.given for x in self.gaps]
+        tabulated = any(x.table is not None for x in switches(evaluation.program, given))
+        times = evaluation.mesh(given) if tabulated else _times(evaluation, expressions)
+        size = size_of(self.offsets, evaluation.values)
+        limits = [gap.tolerance * (size if gap.is_length else 1) for gap in self.gaps]
+        broken = np.argwhere(abs(evaluation.sample(expressions, times)) > limits)
+        if len(broken):
+            raise self.gaps[broken[0, 1]].failure.error(times[broken[0, 0]])
+
+
+@dataclass(frozen=True)
+class Regular:
+    """Each matrix keeps its full row rank, at the times sampled and between them."""
+
+    matrices: tuple[tuple[Matrix, Failure], ...]
+
+    def check(self, evaluation: Evaluation) -> None:
+        entries = [x for matrix, _ in self.matrices for row in matrix for x in row]
+        times, end = _times(evaluation, entries), 0
+        for matrix, failure in self.matrices:
+            start, end = end, end + len(matrix) * len(matrix[0])
+
+            def sampled(
+                grid: Array, span: slice = slice(start, end), rows: int = len(matrix)
+            ) -> Array:
+                return evaluation.sample(entries, grid)[:, span].reshape(len(grid), rows, -1)
+
+            if (time := _singular_time(sampled, times, looks=6)) is not None:
+                raise failure.error(time)
+
+
+def _times(evaluation: Evaluation, expressions: Sequence[sp.Expr]) -> Array:
+    return np.union1d(np.linspace(0, evaluation.end, _SAMPLES), evaluation.mesh(expressions))
+
+
+def _singular_time(sampled: Callable[[Array], Array], times: Array, looks: int) -> float | None:
+    """Return the first time at which the matrix is singular, or reverses however close one looks."""
+    matrices = sampled(times)
+    singular = np.linalg.svd(matrices, compute_uv=False)[:, -1] < _SINGULAR
+    reverses = np.linalg.slogdet(matrices[:-1] @ matrices[1:].transpose(0, 2, 1)).sign < 0
+    for index in np.flatnonzero(singular | np.r_[reverses, False]):
+        if singular[index] or not looks:
+            return float(times[index])
+        closer = np.linspace(times[index], times[index + 1], 33)
+        if (time := _singular_time(sampled, closer, looks - 1)) is not None:
+            return time
+    return None

@@ -1,0 +1,143 @@
+"""Closing the loops: the dependent joints from the independent ones, and the forces that it takes.
+
+With J = dh/dq split into dependent and independent columns, ``B = -J_v⁻¹ J_u`` gives
+``v' = B u'``, and Bᵀ carries a force on the dependent joints over to the independent ones.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+
+import sympy as sp
+
+from cubli_sym._algebra.symbols import TIME, rate, symbol
+from cubli_sym._errors import CubliError, listed
+from cubli_sym._multibody.blocks import Block, blocks, solve
+from cubli_sym._multibody.equations import Equations
+from cubli_sym._multibody.guards import Gap
+from cubli_sym._multibody.partition import Partition
+from cubli_sym._multibody.spatial import transposed
+from cubli_sym._multibody.writer import dot
+from cubli_sym._program.steps import Failure, Root
+
+# A redundant row of a file's geometry is only as true as the file's decimals.
+_STILL_REDUNDANT = 1e-5
+
+
+class Loops:
+    """Writes the dependent joints with their rates. Failures are errors of the given `kind`."""
+
+    def __init__(
+        self,
+        equations: Equations,
+        chosen: Partition,
+        guesses: Mapping[int, sp.Expr],
+        kind: type[CubliError],
+    ) -> None:
+        self._equations, self._writer, self._chosen = equations, equations.writer, chosen
+        self._kind = kind
+        self._rows = [equations.constraints[i] for i in chosen.rows]
+        self._slopes = [equations.jacobian[i] for i in chosen.rows]
+        self._square = tuple(tuple(row[j] for j in chosen.dependent) for row in self._slopes)
+        self._unknowns = [equations.coordinates[j] for j in chosen.dependent]
+        self._write_positions([guesses[j] for j in chosen.dependent])
+        #: For each independent joint, the rates of all the joints while it alone moves.
+        self.motions = {u: self._motion(u) for u in chosen.independent}
+        #: The velocities and accelerations of the dependent joints.
+        self.rates: dict[sp.Symbol, sp.Expr] = {}
+        self._write_rates()
+
+    def projected(self, forces: Sequence[sp.Expr], freedom: int) -> sp.Expr:
+        """Return what forces on all the joints amount to on one independent joint."""
+        return self._writer.let(f"b_{freedom + 1}", dot(self.motions[freedom], forces))
+
+    def write_forces(self, unbalanced: Sequence[sp.Expr]) -> None:
+        """Define the loops' signals, given the force that each joint still lacks."""
+        found = solve(
+            self._writer,
+            [f"lambda_{i + 1}" for i in self._chosen.rows],
+            transposed(self._square),
+            [unbalanced[j] for j in self._chosen.dependent],
+            lambda block: self._failure((block[1], block[0])),
+        )
+        for loop in self._equations.description.loops:
+            parts, frame = [sp.S.Zero] * len(loop.signals), 0
+            for row, multiplier in zip(self._rows, found, strict=True):
+                if row.loop.name == loop.name:
+                    parts[row.component], frame = multiplier, row.frame
+            for start in range(0, len(parts) - 2, 3):
+                vector = tuple(parts[start : start + 3])
+                parts[start : start + 3] = self._equations.tree.direction(
+                    self._writer, vector, frame
+                )
+            for name, part in zip(loop.signals, parts, strict=True):
+                self._writer.define(symbol(name), part)
+
+    def redundant_gaps(self) -> Iterator[Gap]:
+        """Yield the rows that were dropped. Other values, or other postures, may need them."""
+        for i, row in enumerate(self._equations.constraints):
+            if i not in self._chosen.rows:
+                failure = Failure(
+                    f"loop {row.loop.name} is overconstrained, and cannot close",
+                    "Check its geometry. If other values made it so, derive the system at them.",
+                    self._kind,
+                )
+                yield Gap(row.residual, row.is_length, _STILL_REDUNDANT, failure)
+
+    def loops_of(self, joint: int) -> str:
+        rows = zip(self._rows, self._slopes, strict=True)
+        return listed(dict.fromkeys(row.loop.name for row, slopes in rows if slopes[joint] != 0))
+
+    def _failure(self, block: Block) -> Failure:
+        loops = listed(dict.fromkeys(self._rows[i].loop.name for i in block[0]))
+        joints = listed(self._unknowns[j] for j in block[1])
+        return Failure(
+            f"loop {loops} cannot close, or reaches a singular posture,",
+            f"The other joints no longer determine {joints}: keep the motion within reach, "
+            "prescribe other joints, or start from another assembly with initial=.",
+            self._kind,
+        )
+
+    def _solved(self, label: str, right: Sequence[sp.Expr]) -> list[sp.Expr]:
+        """Return x with ``J_v x + right = 0``."""
+        labels = [label.format(j + 1) for j in self._chosen.dependent]
+        return solve(self._writer, labels, self._square, [-x for x in right], self._failure)
+
+    def _write_positions(self, guesses: Sequence[sp.Expr]) -> None:
+        writer, unknowns = self._writer, self._unknowns
+        reads = [writer.sources([row.residual]) for row in self._rows]
+        pattern = [[j for j, x in enumerate(unknowns) if x in read] for read in reads]
+        moving = {TIME, *self._equations.coordinates}
+        for rows, columns in blocks(pattern, len(unknowns)):
+            targets = tuple(unknowns[j] for j in columns)
+            residuals = tuple(self._rows[i].residual for i in rows)
+            slope = self._square[rows[0]][columns[0]]
+            if len(rows) == 1 and moving.isdisjoint(writer.sources([slope])):
+                rest = writer.substituted(residuals, {targets[0]: sp.S.Zero})[0]
+                writer.define(targets[0], -rest / slope)
+            else:
+                guess = tuple(guesses[j] for j in columns)
+                writer.add(Root(targets, residuals, guess, self._failure((rows, columns))))
+
+    def _motion(self, freedom: int) -> list[sp.Expr]:
+        motion = [sp.S.Zero] * len(self._equations.coordinates)
+        motion[freedom] = sp.S.One
+        found = self._solved(f"B_{{}},{freedom + 1}", [row[freedom] for row in self._slopes])
+        for j, entry in zip(self._chosen.dependent, found, strict=True):
+            motion[j] = entry
+        return motion
+
+    def _write_rates(self) -> None:
+        equations = self._equations
+        bias = equations.drift(equations.drift([row.residual for row in self._rows]))
+        extras = (
+            self._solved("beta_{}", [row[-1] for row in self._slopes]),
+            self._solved("gamma_{}", bias),
+        )
+        for order, extra in enumerate(extras, 1):
+            free = [rate(equations.coordinates[u], order) for u in self.motions]
+            for j, own in zip(self._chosen.dependent, extra, strict=True):
+                shares = (motion[j] for motion in self.motions.values())
+                self.rates[rate(equations.coordinates[j], order)] = dot(shares, free) + own
+        for target, formula in self.rates.items():
+            self._writer.define(target, formula)

@@ -1,0 +1,129 @@
+"""A mechanism with its actuators, as the model behind a `System`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+
+import sympy as sp
+
+from cubli_sym._algebra.names import Names, entries_of, listing
+from cubli_sym._algebra.symbols import TIME, stem_of, symbol, symbols_in
+from cubli_sym._errors import InputError, InversionError, NoClosedFormError, listed, unknown_name
+from cubli_sym._models.equations import EquationModel
+from cubli_sym._models.methods import Exact
+from cubli_sym._models.model import Dynamics, Known, Model
+from cubli_sym._multibody.description import Description, effort_name
+from cubli_sym._multibody.dynamics import (
+    HigherIndexError,
+    Roles,
+    forward_dynamics,
+    inverse_dynamics,
+)
+from cubli_sym._multibody.equations import Equations
+from cubli_sym._multibody.partition import partition
+from cubli_sym._multibody.spatial import IDENTITY
+from cubli_sym._multibody.tree import GROUND
+from cubli_sym._multibody.writer import dot
+from cubli_sym._program.inline import inlined
+from cubli_sym._program.program import Program
+
+Sides = tuple[sp.Expr, sp.Expr]
+
+
+class MechanismModel(Model):
+    """`values` only serve to tell which constraints are redundant, where no others are known."""
+
+    def __init__(self, description: Description, roles: Roles, values: Mapping[str, float]) -> None:
+        self._description, self._roles, self._values = description, roles, values
+        self.signals = (*description.joints, *description.reactions)
+        self.inputs = tuple(map(effort_name, roles.powered(description.joints)))
+        self.parameters = description.parameters
+
+    def forward(self, known: Known) -> Dynamics:
+        return forward_dynamics(self._description, self._roles, known)
+
+    def inverse(self, outputs: tuple[str, ...], method: Exact, known: Known) -> Dynamics:
+        joints = self._description.joints
+        if others := [name for name in outputs if name not in joints]:
+            raise InversionError(
+                f"the motion of a mechanism gives joints, and {listed(others)} is none. Choose "
+                f"from {listed(joints)}, or tie a new joint to it with Loop.equation."
+            )
+        weights = self._weights(method)
+        try:
+            return inverse_dynamics(self._description, self._roles, outputs, weights, known)
+        except HigherIndexError as error:
+            # As through a flexible joint. The equations must be differentiated, which the model
+            # of equations does, where they are short enough to be written out.
+            if self._description.loops:
+                raise
+            program, equations = self.statement()
+            try:
+                sides = tuple((inlined(program, a), inlined(program, b)) for a, b in equations)
+            except NoClosedFormError:
+                raise error from None
+            return EquationModel(sides, self.signals, self.inputs).inverse(outputs, method, known)
+
+    def statement(self) -> tuple[Program, tuple[Sides, ...]]:
+        equations, description = Equations(self._description), self._description
+        multipliers, closures = self._closures(equations)
+        sides = []
+        for j, demand in enumerate(equations.demands()):
+            effort = effort_name(description.joints[j])
+            held = sp.Add(*(equations.jacobian[i][j] * x for i, x in multipliers.items()))
+            sides.append(((symbol(effort) if effort in self.inputs else sp.S.Zero) + held, demand))
+        sides += [*closures, *equations.links().items()]
+        needed = (side for pair in sides for side in pair)
+        return equations.writer.program(needed, (*self.signals, *self.inputs)), tuple(sides)
+
+    def _closures(self, equations: Equations) -> tuple[dict[int, sp.Expr], list[Sides]]:
+        """Return the multiplier of each independent row, and an equation for each loop signal."""
+        rows = partition(equations, Known(self._values)).rows
+        kept = {
+            (x.loop.name, x.component): i for i, x in enumerate(equations.constraints) if i in rows
+        }
+        multipliers, sides = {}, []
+        for loop in self._description.loops:
+            frame = equations.tree.junction(*loop.ends) if loop.ends else GROUND
+            for component, part in enumerate(_in_frame(equations, loop.signals, frame)):
+                if (row := kept.get((loop.name, component))) is not None:
+                    multipliers[row] = part
+                sides.append(
+                    (part if row is None else equations.constraints[row].residual, sp.S.Zero)
+                )
+        return multipliers, sides
+
+    def _weights(self, method: Exact) -> dict[str, sp.Expr]:
+        """Return the weights by joint. They may be keyed by joint or by effort, or be in order."""
+        joints = self._roles.powered(self._description.joints)
+        if isinstance(method.weights, Mapping | None):
+            given = entries_of(method.weights, "weights")
+        else:
+            listed_weights = listing(method.weights)
+            chosen = joints if len(listed_weights) == len(joints) else self._roles.actuated
+            if len(listed_weights) != len(chosen):
+                raise InputError(f"give a weight for each of {listed(self.inputs)}, or a mapping.")
+            given = list(zip(chosen, listed_weights, strict=True))
+        weights = {}
+        for key, formula in given:
+            name = key if key in joints else key.removesuffix(effort_name(""))
+            if name not in joints:
+                raise unknown_name(key, self.inputs, "input")
+            weight = weights[name] = Names().read(formula)
+            read = {stem_of(x) for x in symbols_in(weight)}
+            if weight.is_nonpositive or not read.isdisjoint(
+                (TIME.name, *self.signals, *self.inputs)
+            ):
+                raise InputError(f"the weight of {key} must be a positive constant, not {weight}.")
+        return weights
+
+
+def _in_frame(equations: Equations, names: tuple[str, ...], frame: int) -> Iterator[sp.Expr]:
+    """Yield a loop's signals, with the vectors among them in the axes of a segment."""
+    signals = tuple(map(symbol, names))
+    if len(signals) == 1:
+        yield signals[0]
+    for start in range(0, len(signals) - 2, 3):
+        for axis in IDENTITY:
+            direction = equations.tree.direction(equations.writer, axis, frame)
+            yield dot(direction, signals[start : start + 3])

@@ -1,0 +1,100 @@
+"""Which joints follow from the loops, and which rows of the constraints say how."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from cubli_sym._errors import InversionError, listed
+from cubli_sym._models.model import Known
+from cubli_sym._multibody.assembly import RANK_TOLERANCE, Array, Assembly, pivots
+from cubli_sym._multibody.equations import Equations
+
+# A joint is passed over, in favour of a less wanted one, if this little of its column is its own.
+_WEAK = 0.05
+
+
+@dataclass(frozen=True)
+class Partition:
+    """Joints and rows by their indices. `rows` and `dependent` are equally many."""
+
+    rows: tuple[int, ...]
+    dependent: tuple[int, ...]
+    independent: tuple[int, ...]
+    #: Where each joint starts, with the loops closed if they can be.
+    posture: tuple[float, ...]
+    #: The scaled rate of every joint (rows) for each independent one (columns), at no special
+    #: posture.
+    motions: Array
+
+
+def partition(
+    equations: Equations,
+    known: Known,
+    *,
+    given: Collection[str] = (),
+    actuated: Collection[str] = (),
+    driven: Collection[str] = (),
+) -> Partition:
+    """Choose by pivoting. The driven joints, and then the `given`, are the last to be dependent."""
+    description = equations.description
+    joints, marks = description.joints, description.marks
+    seed = np.array([known.start.get(x, marks.posture.get(x, 0.0)) for x in joints])
+    everything = tuple(range(len(joints)))
+    if not equations.constraints:
+        return Partition((), (), everything, tuple(seed), np.eye(len(joints)))
+
+    assembly = Assembly(equations, known.values)
+    jacobian = assembly.generic_jacobian(seed)
+    ranks = {x: 2 if x in driven else int(x in given) for x in joints}
+    columns = pivots(jacobian, _tiers(joints, ranks, marks.dependent, actuated))
+    rows = sorted(pivots(jacobian[:, columns].T, [(range(len(jacobian)), 0.0)]))
+    dependent = sorted(columns[: len(rows)])
+    independent = [j for j in everything if j not in dependent]
+
+    motions = np.eye(len(joints))[:, independent]
+    motions[dependent] = -np.linalg.solve(jacobian[rows][:, dependent], jacobian[rows] @ motions)
+    origin = seed
+    if marks.posture and not any(joints[j] in known.start for j in dependent):
+        origin = np.array([marks.posture.get(x, 0.0) for x in joints])
+    posture = tuple(map(float, assembly.start(origin, seed, dependent)))
+    return Partition(tuple(rows), tuple(dependent), tuple(independent), posture, motions)
+
+
+def require_free(chosen: Partition, joints: Sequence[str], driven: Collection[str]) -> None:
+    """Refuse driven joints that the loops tie to each other."""
+    for j in chosen.dependent:
+        if joints[j] in driven:
+            moved = abs(chosen.motions[j]) > RANK_TOLERANCE
+            others = [joints[k] for k in np.array(chosen.independent, dtype=int)[moved]]
+            raise InversionError(
+                f"the loops leave {joints[j]} no freedom beside {listed(others)}, so it cannot be "
+                "driven. Drive fewer joints; any joint can still be actuated."
+            )
+
+
+def unreached(chosen: Partition, freedoms: Sequence[int], actuators: Sequence[int]) -> list[int]:
+    """Return those of the independent joints `freedoms` that can move with the actuators still."""
+    columns = [chosen.independent.index(j) for j in freedoms]
+    if not columns or not actuators:
+        return list(freedoms)
+    _, sizes, directions = np.linalg.svd(chosen.motions[list(actuators)][:, columns])
+    idle = directions[np.count_nonzero(sizes > RANK_TOLERANCE) :]
+    return [j for j, shares in zip(freedoms, idle.T, strict=True) if (abs(shares) > 1e-3).any()]
+
+
+def _tiers(
+    joints: Sequence[str],
+    ranks: Mapping[str, int],
+    marked: Collection[str],
+    actuated: Collection[str],
+) -> Iterator[tuple[list[int], float]]:
+    """Within a rank, a file's marks come first, then idle joints, each the last declared first."""
+    for rank in range(3):
+        group = [j for j, name in enumerate(joints) if ranks[name] == rank]
+        yield [j for j in group if joints[j] in marked], _WEAK / 10
+        for j in sorted(reversed(group), key=lambda j: joints[j] in actuated):
+            yield [j], _WEAK
+        yield group, 0.0
