@@ -10,7 +10,7 @@ from sympy.core.function import AppliedUndef
 
 from cubli_sym._algebra.symbols import TIME, order_of, private, rate, symbols_in
 from cubli_sym._program.program import Program
-from cubli_sym._program.steps import At, Let, Linear, Quad, Root, State, Step
+from cubli_sym._program.steps import At, Let, Linear, Peak, Quad, Root, State, Step
 from cubli_sym._render.latex import Latex
 from cubli_sym._render.tables import printable
 
@@ -41,6 +41,16 @@ class at(sp.Function):
         when = printer._print(time) + ("", "+", "-")[int(side)]
         name = printer._print(quantity)
         return f"{name}({when})" if quantity.is_Symbol else f"({name})|(t = {when})"
+
+
+class peak(sp.Function):
+    """``peak(x, end)``: the largest magnitude of x from time 0 to `end`."""
+
+    nargs = 2
+
+    def _latex(self, printer: Any) -> str:
+        quantity, end = map(printer._print, self.args)
+        return rf"\max_{{0 \leq t \leq {end}}} \left|{quantity}\right|"
 
 
 class Steps(tuple[sp.Eq, ...]):
@@ -74,7 +84,7 @@ def _rebuilt(sides: list[tuple[sp.Expr, sp.Expr]], latex: Latex) -> Steps:
 
 def step_equations(steps: Sequence[Step]) -> list[tuple[sp.Expr, sp.Expr]]:
     """Return the left and right sides of the equations that the steps stand for."""
-    timed = any(isinstance(step, State | Quad) for step in steps)
+    timed = any(isinstance(step, State | Quad | Peak) for step in steps)
     program = Program(steps if timed else ())
 
     def moving(expression: sp.Expr) -> list[sp.Symbol]:
@@ -86,6 +96,9 @@ def step_equations(steps: Sequence[Step]) -> list[tuple[sp.Expr, sp.Expr]]:
 def _equations(
     step: Step, moving: Callable[[sp.Expr], list[sp.Symbol]]
 ) -> list[tuple[sp.Expr, sp.Expr]]:
+    def over_time(expression: sp.Expr) -> sp.Expr:
+        return expression.xreplace({x: at(x, TIME, 0) for x in moving(expression) if x != TIME})
+
     match step:
         case Let():
             return [(step.target, step.expression)]
@@ -99,9 +112,10 @@ def _equations(
             starts = [] if step.noncausal else [(at(step.target, 0, 0), start)]
             return [(rate(step.target), step.rate), *starts]
         case Quad():
-            over_time = {x: at(x, TIME, 0) for x in moving(step.integrand) if x != TIME}
-            integrand = step.integrand.xreplace(over_time)
-            return [(step.target, sp.Integral(integrand, (TIME, step.low, step.high)))]
+            limits = (TIME, step.low, step.high)
+            return [(step.target, sp.Integral(over_time(step.integrand), limits))]
+        case Peak():
+            return [(step.target, peak(over_time(step.expression), step.end))]
         case At():
             return [(step.target, at(step.expression, step.time, step.side))]
     raise TypeError(f"{type(step).__name__} is no kind of step")
