@@ -1,0 +1,1 @@
+"""Short scripts that derive each paper's results. ``python -m derivations`` runs them."""

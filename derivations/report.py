@@ -1,0 +1,122 @@
+"""Collects what the derivations find: printed as they go, and written as one LaTeX report."""
+
+from __future__ import annotations
+
+import itertools
+import re
+import textwrap
+from pathlib import Path
+from typing import Any
+
+import sympy as sp
+
+from cubli_sym._render.escape import prose
+from cubli_sym._render.latex import Latex, document, equations_latex
+
+_TITLE = "The three sources, derived afresh"
+_TABLE_HEAD = r"""\begin{longtable}{@{}p{5.4cm}rrp{4.6cm}@{}}
+Quantity & Derived & Published & Remark \\ \hline
+\endhead"""
+_LONGEST_PRINTED_FORMULA = 200
+
+
+class Report:
+    """What each ``derive(report)`` writes to. Files are written only if there is a `folder`.
+
+    Attributes
+    ----------
+    numbers, formulas, figures : dict
+        What was reported, by its label or name. A label that comes again is the later one's.
+    """
+
+    def __init__(self, folder: str | Path | None = None) -> None:
+        self.folder = None if folder is None else Path(folder)
+        self.numbers: dict[str, Any] = {}
+        self.formulas: dict[str, Any] = {}
+        self.figures: dict[str, Any] = {}
+        # Each part of the LaTeX, and whether it is a row of a table.
+        self._parts: list[tuple[bool, str]] = []
+        if self.folder is not None:
+            self.folder.mkdir(parents=True, exist_ok=True)
+
+    def section(self, title: str) -> None:
+        print(f"\n{title}\n{'=' * len(title)}")
+        self._parts.append((False, rf"\section{{{prose(title)}}}"))
+
+    def note(self, text: str) -> None:
+        print(textwrap.fill(" ".join(text.split()), 100))
+        self._parts.append((False, rf"\medskip {prose(text)}\par"))
+
+    def number(self, label: str, derived: Any, *, published: Any = None, remark: str = "") -> None:
+        """Report a number, beside the published one if the source prints it."""
+        self.numbers[label] = derived
+        ours, theirs = _digits(derived), "" if published is None else _digits(published)
+        if published is not None and not remark:
+            remark = _difference(derived, published)
+        beside = f"published {theirs}" if theirs else ""
+        print(f"  {label:<50} {ours:>18}  {beside:<22} {remark}".rstrip())
+        cells = (rf"\raggedright {prose(label)}", _typeset(ours), _typeset(theirs))
+        row = " & ".join((*cells, rf"\raggedright\small {prose(remark)}"))
+        self._parts.append((True, rf"{row} \tabularnewline"))
+
+    def formula(self, label: str, formula: Any) -> None:
+        """Report a SymPy expression, equation or matrix, or what a ``latex()`` method returned."""
+        self.formulas[label] = formula
+        text = "" if isinstance(formula, Latex) else " ".join(str(formula).split())
+        print(
+            f"  {label}: {text if 0 < len(text) <= _LONGEST_PRINTED_FORMULA else 'in the report'}"
+        )
+        if not isinstance(formula, Latex):
+            right = sp.sympify(formula, strict=True)
+            sides = right.args if isinstance(right, sp.Equality) else (None, right)
+            duration = next((x for x in right.free_symbols if str(x) == "tau"), None)
+            formula = equations_latex([sides], standalone=False, duration=duration)
+        self._parts.append((False, f"\\medskip {prose(label)}:\\nopagebreak\n{formula}\n"))
+
+    def figure(self, name: str, figure: Any) -> None:
+        """Report a Matplotlib figure, which is saved as NAME.pdf and NAME.png."""
+        self.figures[name] = figure
+        if self.folder is None:
+            return
+        stem = re.sub(r"[^A-Za-z0-9_-]+", "_", name)
+        for suffix in ("pdf", "png"):
+            figure.savefig(self.folder / f"{stem}.{suffix}")
+        print(f"  figure: {self.folder / stem}.png")
+        size = r"width=0.75\linewidth,height=0.45\textheight,keepaspectratio"
+        picture = rf"\includegraphics[{size}]{{{stem}.pdf}}\\*\small {prose(name)}"
+        self._parts.append((False, rf"\begin{{center}}{picture}\end{{center}}"))
+
+    def latex(self) -> str:
+        """Return the whole report as a LaTeX document."""
+        body = [rf"\title{{{_TITLE}}}\author{{}}\date{{}}\maketitle"]
+        for is_table, parts in itertools.groupby(self._parts, key=lambda part: part[0]):
+            texts = [text for _, text in parts]
+            body += [_TABLE_HEAD, *texts, r"\end{longtable}"] if is_table else texts
+        return document("\n".join(body))
+
+
+def _digits(number: Any) -> str:
+    if isinstance(number, str | bool):
+        return str(number)
+    value = complex(number)
+    return f"{value:.6g}" if value.imag else f"{value.real + 0.0:.12g}"
+
+
+def _difference(derived: Any, published: Any) -> str:
+    """Say how the two compare, where the derivation has no remark of its own."""
+    if isinstance(published, str) or isinstance(derived, str):
+        return ""
+    ours, theirs = complex(derived), complex(published)
+    mantissa, _, exponent = f"{theirs.real:.12g}".partition("e")
+    last_digit = 10.0 ** (int(exponent or 0) - len(mantissa.partition(".")[2]))
+    gap = abs(ours - theirs)
+    if gap <= 0.5000001 * last_digit:
+        return "agrees to the digits printed"
+    return f"differs by {100 * gap / abs(theirs):.2g}%" if theirs else f"differs by {gap:.2g}"
+
+
+def _typeset(number: str) -> str:
+    match = re.fullmatch(r"(-?[0-9.]+)(?:e([-+][0-9]+))?", number)
+    if match is None:
+        return prose(number)
+    return rf"${match[1]} \cdot 10^{{{int(match[2])}}}$" if match[2] else f"${number}$"
