@@ -14,7 +14,7 @@ NODES = (1 - np.cos(np.linspace(0, np.pi, TERMS))) / 2
 
 def from_values(nodes: Array) -> Array:
     """Return the matrix from values at the nodes to coefficients of Chebyshev polynomials."""
-    return np.linalg.inv(chebyshev.chebvander(2 * nodes - 1, len(nodes) - 1))
+    return np.linalg.inv(chebyshev.chebvander(2 * nodes - 1, len(nodes) - 1)).astype(np.float64)
 
 
 def _to_powers() -> Array:

@@ -11,9 +11,11 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
+from cubli_sym._errors import NumericalError
 from cubli_sym._numeric.stepping.chebyshev import FROM_VALUES, NODES, TERMS, TO_POWERS
-from cubli_sym._numeric.stepping.field import Field
+from cubli_sym._numeric.stepping.field import MOST_NUMBERS, Field
 from cubli_sym._numeric.stepping.forcing import FORCING_TERMS, Forcing
 from cubli_sym._numeric.stepping.loops import EPSILON, Array, Loop, part
 from cubli_sym._numeric.stepping.path import Pieces
@@ -46,6 +48,11 @@ class Exact:
         count, widths = len(matrix), np.diff(forcing.mesh)
         driven = np.flatnonzero(forcing.series.any(axis=(0, 1)))
         lengths = _lengths(matrix, widths.min(), widths.max())
+        if len(lengths) * (count + FORCING_TERMS * len(driven)) * TERMS * count > 2 * MOST_NUMBERS:
+            raise NumericalError(
+                f"{count} linear states are too many to step together. Ask for fewer signals or "
+                "sensitivities at a time."
+            )
         self.field = field
         self._run = _Run(
             max(field.tolerance / 4, 16 * EPSILON),
@@ -84,10 +91,10 @@ def _lengths(matrix: Array, shortest: float, longest: float) -> Array:
     power = np.linalg.matrix_power(np.abs(matrix) / (norm or 1.0), 8)
     speed = norm * power.sum(axis=1).max() ** (1 / 8)
     first = math.floor(math.log2(min(shortest, 0.25 / speed if speed else np.inf)))
-    return 2.0 ** np.arange(first, math.ceil(math.log2(longest)) + 1)
+    return np.ldexp(1.0, np.arange(first, math.ceil(math.log2(longest)) + 1))
 
 
-def _ladder(matrix: Array, driven: Array, lengths: Array) -> Array:
+def _ladder(matrix: Array, driven: NDArray[np.intp], lengths: Array) -> Array:
     """Return for each length the matrix from `given` to the Chebyshev series of x(t) - x(0).
 
     For the time d to each node it carries exp(A d) - I, which keeps the digits of slow modes, and
@@ -97,7 +104,7 @@ def _ladder(matrix: Array, driven: Array, lengths: Array) -> Array:
     times = lengths[0] * NODES[1:, np.newaxis, np.newaxis]
     power = np.broadcast_to(np.eye(count), (TERMS - 1, count, count))
     growth = np.zeros_like(power)
-    responses = np.zeros((TERMS - 1, count, FORCING_TERMS, len(driven)))
+    responses: Array = np.zeros((TERMS - 1, count, FORCING_TERMS, len(driven)))
     weights = 1 / (_DEGREES + 1.0)
     for order in range(1, _TAYLOR_TERMS):
         responses += (times * power[..., driven])[:, :, np.newaxis] * weights[:, np.newaxis]

@@ -10,6 +10,7 @@ from scipy.integrate import DOP853
 
 from cubli_sym._numeric.stepping.field import (
     CHATTER,
+    LONGEST,
     MOST_LEAPS,
     PEAK_SHARE,
     PROBE,
@@ -61,7 +62,7 @@ class _Run(NamedTuple):
     """
 
     address: int
-    count: int
+    order: int
     tolerance: float
     budget: float
     end: float
@@ -96,22 +97,21 @@ class Explicit:
         self._clock.step = field.end
         self._leaps = Leaps(size)
         self._run = _Run(
-            field.bound.routine.batch_address,
-            field.count,
-            field.tolerance,
-            10 * field.evaluation.tolerance / field.end if field.extra else 0.0,
-            field.end,
-            patience,
-            np.array(field.bound.work),
-            field.widths,
-            np.zeros(len(inputs)),
-            np.ascontiguousarray(inputs),
-            *np.zeros((3, size)),
-            np.zeros((len(_NODES), size)),
-            np.zeros((2, size)),
-            *np.zeros((3, size)),
-            self._leaps.errors,
-            self._leaps.times,
+            address=field.bound.routine.batch_address,
+            order=field.count,
+            tolerance=field.tolerance,
+            budget=10 * field.evaluation.tolerance / field.end if field.extra else 0.0,
+            end=field.end,
+            patience=patience,
+            work=field.bound.work,
+            widths=field.widths,
+            times=np.zeros(len(inputs)),
+            inputs=np.ascontiguousarray(inputs),
+            stages=np.zeros((len(_NODES), size)),
+            errors=np.zeros((2, size)),
+            leap_errors=self._leaps.errors,
+            leap_times=self._leaps.times,
+            **{x: np.zeros(size) for x in ("state", "carry", "trial", "weights", "peaks", "noise")},
         )
         self.states = self._run.state.reshape(len(inputs), -1)[:, : field.count]
         self.peaks = self._run.peaks.reshape(len(inputs), -1)[:, : field.count]
@@ -144,10 +144,10 @@ class Explicit:
 @part
 def _stage(run: _Run, stage: int, time: float) -> int:
     """Evaluate the rates at the trial state."""
-    columns = run.count + len(run.widths)
+    columns = run.order + len(run.widths)
     for lane in range(len(run.times)):
         run.times[lane] = time
-    for i in range(run.count):
+    for i in range(run.order):
         for lane in range(len(run.times)):
             run.inputs[lane, i] = run.trial[lane * columns + i]
     return call_batch(run.address, run.times, run.inputs, run.work, run.stages[stage])
@@ -170,9 +170,9 @@ def _stages(
 def _events(run: _Run) -> tuple[bool, bool]:
     """Say whether the stages straddle a switch, and whether they could have missed something."""
     crossed = hidden = False
-    columns = run.count + len(run.widths)
+    columns = run.order + len(run.widths)
     for level in range(len(run.widths)):
-        for i in range(run.count + level, len(run.state), columns):
+        for i in range(run.order + level, len(run.state), columns):
             low = high = run.stages[0, i]
             for stage in range(_ROUGH, _LAST + 1):
                 low, high = min(low, run.stages[stage, i]), max(high, run.stages[stage, i])
@@ -196,9 +196,9 @@ def _error(run: _Run, time: float, step: float, smooth: bool) -> float:
         jitter = 2 * EPSILON * time * abs(run.stages[_LAST, i] - run.stages[0, i])
         run.weights[i] = 1 / (allowed + 8 * step * run.noise[i] + jitter + 1e-290)
     worst, rough = 0.0, False
-    for first in range(0, len(run.state), run.count + len(run.widths)):
+    for first in range(0, len(run.state), run.order + len(run.widths)):
         fine = coarse = total = 0.0
-        for i in range(first, first + run.count):
+        for i in range(first, first + run.order):
             total += run.trial[i] + fifth[i] + run.stages[_LAST, i]
             rough |= abs(fifth[i]) > 0.01 * max(abs(run.trial[i]), run.peaks[i])
             fine = max(fine, abs(fifth[i]) * run.weights[i])
@@ -236,7 +236,7 @@ def _listen(run: _Run, time: float, step: float) -> None:
 def _strain(run: _Run, step: float) -> float:
     """Estimate the step times the fastest mode's rate, from two stages at the same time."""
     apart = change = 0.0
-    for i in range(run.count):
+    for i in range(run.order):
         weight, gap = 1 / (run.peaks[i] + abs(run.trial[i]) + 1e-290), 0.0
         for stage in range(_LAST):
             gap += (_STAGES[_LAST, stage] - _STAGES[_LAST - 1, stage]) * run.stages[stage, i]
@@ -279,8 +279,8 @@ def _note_crossing(clock: Any, crossed: bool, end: float) -> None:
 
 @part
 def _note_leap(run: _Run, time: float, step: float) -> None:
-    for first in range(0, len(run.state), run.count + len(run.widths)):
-        for i in range(first, first + run.count):
+    for first in range(0, len(run.state), run.order + len(run.widths)):
+        for i in range(first, first + run.order):
             loss = abs(run.errors[1, i])
             if loss > run.leap_errors[i]:
                 run.leap_errors[i], run.leap_times[i] = loss, time
@@ -293,7 +293,7 @@ def _march(
     for _ in range(rounds):
         time, before, stop = clock.time, stops[clock.stop - 1], stops[clock.stop]
         least = least_step(time, run.end)
-        wanted = max(clock.step, least)
+        wanted = min(max(clock.step, least), LONGEST * run.end)
         after = stop if time + 1.05 * wanted >= stop else time + wanted
         step = after - time
         low, high = inside(before, stop, run.end)

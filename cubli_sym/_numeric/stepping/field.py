@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 
 MOST_STEPS = 1_000_000
 MOST_NUMBERS = 1 << 27
+#: The longest step, as a share of the duration.
+LONGEST = 1 / 16
 #: A state that has decayed is still followed to the tolerance times this share of its peak.
 PEAK_SHARE = 0.1
 #: Rounding noise is sampled at points this share of a step apart, too close to show curvature.

@@ -5,9 +5,11 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from cubli_sym._numeric.stepping.chebyshev import NODES, TERMS, series_of
 from cubli_sym._numeric.stepping.field import (
+    LONGEST,
     MOST_NUMBERS,
     MOST_STEPS,
     PROBE,
@@ -20,7 +22,7 @@ from cubli_sym._numeric.stepping.loops import EPSILON, Array
 
 #: The last two terms of each fit show that it has converged, and are then dropped.
 FORCING_TERMS = TERMS - 2
-_FIRST_PIECES = 16
+_FIRST_PIECES = round(1 / LONGEST)
 
 
 @dataclass(frozen=True)
@@ -79,7 +81,7 @@ def _first_mesh(stops: Array) -> Array:
 
 def _fit(
     field: Field, starts: Array, ends: Array, peaks: Array, earlier: Array
-) -> tuple[Array, Array, Array]:
+) -> tuple[Array, Array, NDArray[np.bool_]]:
     """Return each piece's series, the size of its last terms, and whether it will do.
 
     `earlier` is the size of those terms before the piece was halved. `peaks` is kept up to date.

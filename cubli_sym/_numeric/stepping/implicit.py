@@ -15,6 +15,7 @@ from scipy.linalg import lapack
 from cubli_sym._numeric.stepping.chebyshev import TERMS, TO_POWERS, from_values
 from cubli_sym._numeric.stepping.field import (
     CHATTER,
+    LONGEST,
     MOST_LEAPS,
     PEAK_SHARE,
     PROBE,
@@ -86,7 +87,7 @@ class Implicit:
         """Try one step between two knots, and return the time reached."""
         field = self.field
         least = least_step(time, field.end)
-        wanted = max(self._step, least)
+        wanted = min(max(self._step, least), LONGEST * field.end)
         after = stop if time + 1.05 * wanted >= stop else time + wanted
         step = after - time
         low, high = inside(before, stop, field.end)

@@ -8,6 +8,7 @@ does something special near zero has its argument watched, and steps shorten on 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 import sympy as sp
 
@@ -53,13 +54,13 @@ def _is_instant(program: Program, step: Step) -> bool:
 
 
 @part
-def is_near(low: Numbers, high: Numbers, width: Numbers) -> Numbers:
+def is_near(low: Numbers, high: Numbers, width: Numbers) -> Any:
     """Say whether a level that ranges from `low` to `high` at the nodes could hide an event."""
     distance = low * (low > 0) - high * (high < 0)
-    return high - low > 8 * (distance + width)  # type: ignore[return-value]
+    return high - low > 8 * (distance + width)
 
 
 @part
-def is_crossed(low: Numbers, high: Numbers, width: Numbers) -> Numbers:
+def is_crossed(low: Numbers, high: Numbers, width: Numbers) -> Any:
     """Say whether the nodes lie on both sides of a switch, so that error control sees it."""
-    return (width == 0) & (low <= 0) & (high >= 0) & (low < high)  # type: ignore[return-value]
+    return (width == 0) & (low <= 0) & (high >= 0) & (low < high)
