@@ -1,0 +1,86 @@
+"""Delimited text."""
+
+from __future__ import annotations
+
+import itertools
+import re
+import warnings
+from collections.abc import Iterable, Iterator
+from typing import BinaryIO
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cubli_sym._tables.body import Body
+from cubli_sym._tables.decoding import blocks_of_lines
+from cubli_sym._tables.separators import COMMENT, SPACES, Separator, choose_separator
+from cubli_sym._tables.sheet import Sheet
+
+_OPEN_QUOTE = re.compile(r'(?:^|[,;\t])"[^"]*$')
+_LINES_IN_A_CELL = 5
+
+
+def read_text(file: BinaryIO) -> Sheet:
+    return read_lines(blocks_of_lines(file))
+
+
+def read_lines(blocks: Iterator[list[str]]) -> Sheet:
+    """Read a table whose header and first rows lie in the first block."""
+    head = next(blocks)
+    numbered = _numbered(head, 1)
+    separator, layout = choose_separator(numbered)
+    # Spreadsheets turn to semicolons where the comma is the decimal mark.
+    body = Body(layout, "," if separator.character == ";" else "")
+    body.add_rows(_rows(separator, (line for line in numbered if line[0] >= layout.first_line)))
+    first_line = len(head) + 1
+    for block in blocks:
+        numbers = _bare_numbers(block, separator, body)
+        if numbers is None:
+            body.add_rows(_rows(separator, _numbered(block, first_line)))
+        else:
+            body.add_numbers(first_line, numbers)
+        first_line += len(block)
+    return body.finished()
+
+
+def _numbered(block: list[str], first_line: int) -> list[tuple[int, str]]:
+    """Number the lines that are not blank, joining those of a quoted cell with breaks in it."""
+    lines = [(number, text) for number, text in enumerate(block, first_line) if text.strip()]
+    if '"' not in "".join(block):
+        return lines
+    joined, position = [], 0
+    while position < len(lines):
+        number, text = lines[position]
+        count = 1
+        if text.count('"') % 2 and _OPEN_QUOTE.search(text):
+            following = (line for _, line in lines[position : position + _LINES_IN_A_CELL])
+            longer = enumerate(itertools.accumulate(following, "{} {}".format), 1)
+            count, text = next((x for x in longer if x[1].count('"') % 2 == 0), (1, text))
+        joined.append((number, text))
+        position += count
+    return joined
+
+
+def _rows(
+    separator: Separator, lines: Iterable[tuple[int, str]]
+) -> Iterator[tuple[int, list[str]]]:
+    return ((number, separator.split(text)) for number, text in lines if not COMMENT.match(text))
+
+
+def _bare_numbers(block: list[str], separator: Separator, body: Body) -> NDArray[np.float64] | None:
+    """Convert a block at C speed, if it holds nothing but full rows of bare numbers."""
+    if not body.takes_numbers or not (separator.character or separator is SPACES):
+        return None
+    if "," in body.marks:
+        text = "\n".join(block)
+        if separator.character == "," or len(body.marks) > 1 or "." in text:
+            return None
+        block = text.replace(",", ".").split("\n")
+    try:
+        with warnings.catch_warnings(action="ignore"):  # About a block of blank lines.
+            numbers = np.loadtxt(
+                block, delimiter=separator.character or None, comments=None, ndmin=2
+            )
+    except ValueError:
+        return None
+    return numbers if numbers.shape == (len(block), body.layout.width) else None
