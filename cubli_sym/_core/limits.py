@@ -178,7 +178,7 @@ def _bounds(name: str, pair: Any) -> tuple[float, float]:
 
 
 def plot_times(motion: Motion, expressions: Iterable[sp.Expr]) -> Array:
-    """Return sorted times at which straight lines draw the expressions, ramps and jumps included."""
+    """Return sorted times between which straight lines draw the expressions, even a jump."""
     signals, end = tuple(expressions), motion.evaluation.end
     parts = [
         _visible(panels.times.ravel(), panels.values.reshape(-1, len(signals)), end)

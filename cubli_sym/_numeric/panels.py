@@ -37,7 +37,7 @@ _FEW_UNITS = 8.0
 
 @dataclass(frozen=True)
 class Panels:
-    """The values ``(panels, nodes, signals)`` at Chebyshev nodes, at `times` ``(panels, nodes)``."""
+    """The Chebyshev nodes ``(panels, nodes)``, and the values ``(panels, nodes, signals)``."""
 
     times: Array
     values: Array

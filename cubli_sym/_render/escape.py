@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import unicodedata
 
 _LOWER = (
@@ -60,10 +61,9 @@ def upright(text: str) -> str:
 
 def prose(text: str) -> str:
     """Return text for text mode, on one paragraph."""
-    return "".join(
-        c if _plain(c) or _accented(c) or c in _SAFE_IN_TEXT else f"${_in_math(c)}$"
-        for c in unicodedata.normalize("NFC", " ".join(text.split()))
-    ).replace("$$", "")
+    characters = unicodedata.normalize("NFC", " ".join(text.split()))
+    runs = itertools.groupby(characters, lambda c: _plain(c) or _accented(c) or c in _SAFE_IN_TEXT)
+    return "".join("".join(x) if safe else f"${''.join(map(_in_math, x))}$" for safe, x in runs)
 
 
 def _in_math(character: str) -> str:

@@ -150,7 +150,7 @@ class Layout:
             name = sp.Dummy()
             if isinstance(part, sp.MatrixExpr):
                 name = sp.MatrixSymbol(name.name, *part.shape)
-            found = {x for free in part.free_symbols for x in self._arguments.get(free, ())}
+            found = self._variables(part)
             self._arguments[name] = tuple(sorted(found, key=str))
             inside = ", ".join(map(self.printer.text, self._arguments[name]))
             self.printer.texts[name] = self.printer.notation.unused("A") + f"({inside})" * bool(
@@ -159,6 +159,16 @@ class Layout:
             self._names[part] = name
             self.pending.append((name, part))
         return self._names[part]
+
+    def _variables(self, part: sp.Basic) -> set[sp.Symbol]:
+        """Return which of the time and the bound variables a part is a function of."""
+        if part in self._arguments:
+            return set(self._arguments[part])
+        if not isinstance(part, sp.Integral | sp.Sum):
+            return set().union(*map(self._variables, part.args))
+        ends = (end for limit in part.limits for end in limit[1:] or limit)
+        inner = self._variables(part.function) - set(part.variables)
+        return inner.union(*map(self._variables, ends))
 
 
 def _operands(expression: sp.Basic) -> Iterator[sp.Basic]:

@@ -12,8 +12,10 @@ import sympy as sp
 
 from cubli_sym._algebra.symbols import is_private, label_of, order_of, stem_of
 from cubli_sym._render.escape import GREEK, upright
+from cubli_sym._render.width import width
 
 _LONGEST_WORD = 40
+_WIDEST_WORD = 17.0
 _DEEPEST_PARTIAL = 4
 
 _LETTER = "|".join([*sorted(GREEK.values(), key=len, reverse=True), f"[A-Za-z{''.join(GREEK)}]"])
@@ -100,11 +102,12 @@ def _subscript(part: str) -> str:
 
 def _word(word: str) -> str:
     word = unicodedata.normalize("NFC", word)
-    # A character without a glyph is shown by its code, which takes the room of several.
-    most = _LONGEST_WORD if all(c < "\u0180" or c in GREEK for c in word) else _LONGEST_WORD // 6
-    if len(word) > most:
-        word = f"{word[: most // 2]}…{word[-(most // 2) :]}"
-    return upright(word)
+    shown, keep = upright(word[:_LONGEST_WORD]), _LONGEST_WORD // 2
+    if len(word) <= _LONGEST_WORD and width(shown) <= _WIDEST_WORD:
+        return shown
+    while width(shown := upright(f"{word[:keep]}…{word[-keep:]}")) > _WIDEST_WORD:
+        keep -= 1
+    return shown
 
 
 class Notation:

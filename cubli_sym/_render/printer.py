@@ -21,6 +21,7 @@ Factor = tuple[str, sp.Expr | None]
 
 _VARIABLES = ("t", "s", "xi")
 _LONGEST_EXPONENT = 8.0
+_MOST_MATRIX_COLUMNS = 10
 
 
 class Printer(LatexPrinter):
@@ -73,10 +74,12 @@ class Printer(LatexPrinter):
             (_brackets(self.text(x)) if needs_brackets(x) else self.text(x), x) for x in factors
         ]
 
-    def _term_rank(self, term: sp.Expr) -> tuple[int, int, int, str]:
+    def _term_rank(self, term: sp.Expr) -> tuple[Any, ...]:
         main, total = _degree(term)
-        order = max((order_of(x) for x in sp.Mul.make_args(term) if x.is_Symbol), default=0)
-        return -main, -order, -total, self.text(term)
+        factors = [x for x in sp.Mul.make_args(term) if not x.is_Number]
+        order = max((order_of(x) for x in factors if x.is_Symbol), default=0)
+        powers = sorted((self._factor_rank(x), -_degree(x)[1]) for x in factors)
+        return -main, -order, -total, powers, self.text(term)
 
     def _factor_rank(self, factor: sp.Expr) -> tuple[int, str]:
         base = factor.base if factor.is_Pow else factor
@@ -136,6 +139,14 @@ class Printer(LatexPrinter):
         text = self.text(base)
         bare = base.is_Atom and not re.search(r"\^|\\frac|^-", text)
         return f"{text if bare or isinstance(base, sp.Abs) else _brackets(text)}^{{{raised}}}"
+
+    def _print_matrix_contents(self, matrix: sp.MatrixBase) -> str:
+        rows = [" & ".join(map(self.text, row)) for row in matrix.tolist()]
+        # Fractions in neighbouring rows would touch.
+        entries = (r" \\[4pt] " if any(map(is_tall, rows)) else r" \\ ").join(rows)
+        if matrix.cols <= _MOST_MATRIX_COLUMNS:
+            return rf"\begin{{matrix}}{entries}\end{{matrix}}"
+        return rf"\begin{{array}}{{{'c' * matrix.cols}}}{entries}\end{{array}}"
 
     def _print_Exp1(self, number: sp.Expr) -> str:
         return r"\mathrm{e}"

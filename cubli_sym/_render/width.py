@@ -13,7 +13,9 @@ from cubli_sym._render.escape import GREEK
 MOST_ROWS = 16
 _MOST_CHARACTERS = 8000
 
-_TOKEN = re.compile(r"\\(?:begin|end)\{\w+\}|\\(?:left|right)(?![a-z])|\\[A-Za-z]+|\\.|\S")
+_TOKEN = re.compile(
+    r"\\(?:begin|end)\{\w+\}(?:\{c+\})?|\\(?:left|right)(?![a-z])|\\[A-Za-z]+|\\.|\S"
+)
 _TALL = re.compile(r"\\frac|\\int|\\sum|\\prod|\\begin")
 _SCRIPT_SCALE = 0.8
 _WIDTHS = {
@@ -45,7 +47,7 @@ def width(formula: str) -> float:
     """Return the width in em of a formula in display style; infinite if it cannot fit a page."""
     if len(formula) > _MOST_CHARACTERS or formula.count(r"\\") >= MOST_ROWS:
         return math.inf
-    return _group(iter(_TOKEN.findall(formula)))
+    return _group(iter(_TOKEN.findall(formula.replace("[4pt]", ""))))
 
 
 def _group(tokens: Iterator[str]) -> float:
