@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import sympy as sp
@@ -85,7 +86,7 @@ def outlines(evaluation: Evaluation, expressions: Iterable[sp.Expr]) -> list[Out
     signals = tuple(expressions)
     corners = np.r_[0.0, evaluation.knots(signals), evaluation.end]
     edges, at_edges = [corners[[0, -1]]], [values_at(evaluation, signals, corners[[0, -1]])]
-    turns, columns, at_turns = [], [], []
+    turns, columns, at_turns = ([part] for part in _kinks(evaluation, signals, corners[1:-1]))
     for panels in resolved(evaluation, signals):
         edges.append(panels.times[:, [0, -1]].ravel())
         at_edges.append(panels.values[:, [0, -1]].reshape(-1, len(signals)))
@@ -113,7 +114,22 @@ def peak_magnitude(evaluation: Evaluation, expression: sp.Expr) -> float:
     return float(np.abs(outlines(evaluation, [expression])[0].values).max())
 
 
-def _turning_points(panels: Panels) -> tuple[Array, NDArray[np.intp]]:
+def _kinks(
+    evaluation: Evaluation, signals: tuple[sp.Expr, ...], knots: Array
+) -> tuple[Array, NDArray[Any], Array]:
+    """Return time, column and value wherever a signal runs on into its value at a knot.
+
+    Any other value there, such as sign(0), holds for no length of time.
+    """
+    times = (knots + INSTANT * evaluation.end * np.arange(-2, 3)[:, None]).clip(0, evaluation.end)
+    values = values_at(evaluation, signals, times, checked=False)
+    with np.errstate(invalid="ignore"):
+        steps = np.abs(np.diff(values, axis=0))
+    knot, column = np.nonzero((steps[1] < 4 * steps[0]) | (steps[2] < 4 * steps[3]))
+    return knots[knot], column, values[2, knot, column]
+
+
+def _turning_points(panels: Panels) -> tuple[Array, NDArray[Any]]:
     """Return each time at which the slope of a series changes sign, and the signal's column."""
     slopes = _SLOPE @ panels.series
     rising = _ON_GRID @ slopes > 0

@@ -101,16 +101,20 @@ def resolved(evaluation: Evaluation, expressions: tuple[sp.Expr, ...]) -> Iterat
         pending = np.concatenate([pending, np.c_[low, middle], np.c_[middle, high]])
 
 
-def values_at(evaluation: Evaluation, expressions: tuple[sp.Expr, ...], times: Array) -> Array:
-    """Return ``times.shape + (signals,)`` from the routine that `resolved` has compiled."""
-    return _sampled(evaluation, expressions, times)[..., : len(expressions)]
+def values_at(
+    evaluation: Evaluation, expressions: tuple[sp.Expr, ...], times: Array, *, checked: bool = True
+) -> Array:
+    """Return ``times.shape + (signals,)`` from the routine that `resolved` compiles."""
+    return _sampled(evaluation, expressions, times, checked=checked)[..., : len(expressions)]
 
 
-def _sampled(evaluation: Evaluation, expressions: tuple[sp.Expr, ...], times: Array) -> Array:
+def _sampled(
+    evaluation: Evaluation, expressions: tuple[sp.Expr, ...], times: Array, *, checked: bool = True
+) -> Array:
     outputs = (*expressions, *_omens(evaluation.program, expressions).expressions)
     # An omen may lie in a piece that is not in force, where it need not be finite.
     values = evaluation.sample(outputs, times, checked=False)
-    if not np.isfinite(values[:, : len(expressions)]).all():
+    if checked and not np.isfinite(values[:, : len(expressions)]).all():
         evaluation.sample(expressions, np.sort(times, axis=None))
     return values.reshape(*times.shape, len(outputs))
 

@@ -79,5 +79,5 @@ def _plain(character: str) -> bool:
 
 
 def _accented(character: str) -> bool:
-    letter, *marks = unicodedata.normalize("NFD", character)
-    return character < "\u0180" and _plain(letter) and len(marks) == 1 and marks[0] in _ACCENTS
+    parts = unicodedata.normalize("NFD", character)
+    return character < "\u0180" and len(parts) == 2 and _plain(parts[0]) and parts[1] in _ACCENTS

@@ -95,7 +95,7 @@ def _finish(axes: Axes, entries: Mapping[str, Any], *, lowest: bool) -> None:
     if len(entries) <= _MOST_LEGEND_ENTRIES:
         # Looking for the best place takes seconds among a million points.
         crowded = sum(np.size(line.get_xdata()) for line in axes.lines) > 50_000
-        place = "upper right" if crowded else "best"
+        place: Any = "upper right" if crowded else "best"
         axes.legend(list(entries.values()), list(entries), loc=place, fontsize="small")
 
 
