@@ -42,6 +42,13 @@ def _power_of_two(biased: Node) -> Node:
     return biased.graph.make("to_exponent", biased)
 
 
+def octant_sine_and_cosine(r: Node) -> tuple[Node, Node]:
+    """Return the sine and the cosine of an angle within ±π/4."""
+    z = r * r
+    sine = r + r * z * polynomial(z, coefficients.SINE)
+    return sine, polynomial(z, (1, -0.5, *coefficients.COSINE))
+
+
 @shared
 def _sine_and_cosine(x: Node) -> list[Node]:
     rounded = x * (2 / math.pi) + _ROUNDER
@@ -50,9 +57,7 @@ def _sine_and_cosine(x: Node) -> list[Node]:
     exact = x - first
     rough = exact - second
     r = rough + (exact - rough - second - third) - fourth
-    z = r * r
-    sine = r + r * z * polynomial(z, coefficients.SINE)
-    cosine = polynomial(z, (1, -0.5, *coefficients.COSINE))
+    sine, cosine = octant_sine_and_cosine(r)
     odd = _bit(rounded, 0)
     sine, cosine = odd.pick(cosine, sine), odd.pick(sine, cosine)
     sine = _bit(rounded, 1).pick(-sine, sine)

@@ -12,11 +12,10 @@ import sympy as sp
 
 from cubli_sym._algebra.splines import spline
 from cubli_sym._algebra.symbols import TIME, parts_of
-from cubli_sym._codegen.functions import FUNCTIONS, SHARP, integer_power
-from cubli_sym._codegen.graph import TRUTH_VALUED, Graph, Node
+from cubli_sym._codegen.functions import FUNCTIONS, SHARP
+from cubli_sym._codegen.graph import TRUTH_VALUED, Graph, Node, integer_power
 from cubli_sym._codegen.numbers import nearest_double
 from cubli_sym._codegen.splines import spline_value
-from cubli_sym._errors import InputError
 
 # An expression, and whether it must round as it is written: see `SHARP`.
 _Task = tuple[sp.Basic, bool]
@@ -30,7 +29,7 @@ def repeated_divisors(expressions: Iterable[sp.Expr]) -> frozenset[sp.Expr]:
 
 
 class Formulas:
-    """Lowers expressions. `resolve` gives the node of a symbol, a `Sum` or an `Integral`."""
+    """Lowers expressions. `resolve` gives the node of all that is no number or known function."""
 
     def __init__(
         self, graph: Graph, resolve: Callable[[sp.Expr], Node], divisors: Collection[sp.Expr]
@@ -58,27 +57,24 @@ class Formulas:
 
     def _lowered(self, task: _Task, operands: list[_Task]) -> Node | None:
         part, sharp = task
-        if part.is_Symbol:
-            return self._resolve(part)
-        if isinstance(part, sp.Sum | sp.Integral):
-            return self._resolve(part) if part.free_symbols else None
         if isinstance(part, sp.logic.boolalg.BooleanAtom):
             return self._graph.truth(bool(part))
         if isinstance(part, spline):
             return spline_value(part.args[0], self._node(operands[0]))
+        if not is_operation(part):
+            if isinstance(part, sp.Expr) and not part.is_Symbol and not part.free_symbols:
+                return None
+            return self(part.in_float64()) if hasattr(part, "in_float64") else self._resolve(part)
         if isinstance(part, sp.Expr) and all(self._done[x] is None for x in operands):
             return None
         if part.is_Add:
             return self._sum(operands, sharp)
         if part.is_Mul or (part.is_Pow and part.exp.is_Integer):
             return self._product(sp.Mul.make_args(part), operands, sharp)
+        if part.is_Pow and part.base.is_Pow and (part.base.exp, part.exp) == (2, sp.S.Half):
+            return abs(self(part.base.base))
         if part.is_Pow:
             return self._power(self._node(operands[0]), part.exp, self._node(operands[1]))
-        if type(part) not in FUNCTIONS:
-            raise InputError(
-                f"{type(part).__name__} cannot be compiled. Write the formula with elementary "
-                "functions, Piecewise, erf, gamma, elliptic integrals or Jacobi functions."
-            )
         return FUNCTIONS[type(part)](*map(self._node, operands))
 
     def _sum(self, operands: list[_Task], sharp: bool) -> Node:
@@ -136,14 +132,18 @@ class Formulas:
         return power if exponent.p > 0 else 1 / power
 
 
+def is_operation(part: sp.Basic) -> bool:
+    return part.is_Add or part.is_Mul or part.is_Pow or type(part) in FUNCTIONS
+
+
 def _operands(part: sp.Basic, sharp: bool) -> list[_Task]:
     args = part.args
     if part.is_Mul or (part.is_Pow and part.exp.is_Integer):
         args = [_power_of(factor)[0] for factor in sp.Mul.make_args(part)]
-    elif isinstance(part, sp.Sum | sp.Integral):
-        args = []
     elif isinstance(part, spline):
         args = args[1:]
+    elif not is_operation(part):
+        args = []
     elif isinstance(part, sp.Piecewise):
         args, sharp = [x for pair in args for x in pair.args], False
     elif args and not part.is_Add:

@@ -10,21 +10,9 @@ from collections.abc import Callable
 import sympy as sp
 from sympy.codegen import cfunctions
 
+from cubli_sym._algebra import elliptic
+from cubli_sym._codegen import carlson, jacobi
 from cubli_sym._codegen.graph import Node
-
-_MOST_MULTIPLIED_POWER = 128
-
-
-def integer_power(base: Node, exponent: int) -> Node:
-    """Return base**exponent for an exponent of at least 1."""
-    if exponent > _MOST_MULTIPLIED_POWER:
-        return base.graph.call("pow", base, exponent)
-    if exponent == 1:
-        return base
-    if exponent % 2:
-        return integer_power(base, exponent - 1) * base
-    half = integer_power(base, exponent // 2)
-    return half * half
 
 
 def _library(name: str) -> Callable[..., Node]:
@@ -104,10 +92,19 @@ FUNCTIONS: dict[type, Callable[..., Node]] = {
     sp.gamma: _library("tgamma"),
     sp.loggamma: lambda x: (x < 0).pick(math.nan, x.graph.call("lgamma", x)),
     sp.factorial: lambda x: x.graph.call("tgamma", x + 1),
+    sp.elliptic_k: carlson.first_kind,
+    sp.elliptic_f: carlson.first_kind,
+    sp.elliptic_e: carlson.second_kind,
+    sp.elliptic_pi: carlson.third_kind,
+    elliptic.jacobi_sn: jacobi.sn,
+    elliptic.jacobi_cn: jacobi.cn,
+    elliptic.jacobi_dn: jacobi.dn,
+    elliptic.jacobi_am: jacobi.am,
     sp.Abs: abs,
     sp.sign: lambda x: _by_sign(x, -1, 0, 1),
     sp.Heaviside: lambda x, middle=0.5: _by_sign(x, 0, middle, 1),
     sp.DiracDelta: lambda x, order=None: _by_sign(x, 0, math.inf if order is None else math.nan, 0),
+    sp.KroneckerDelta: lambda i, j: i.equals(j).pick(1, 0),
     sp.floor: Node.floor,
     sp.ceiling: lambda x: -(-x).floor(),
     sp.frac: lambda x: x.graph.add(x, -x.floor(), fuse=False),

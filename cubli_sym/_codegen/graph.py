@@ -21,6 +21,7 @@ from numpy.typing import NDArray
 SAMPLE = 1
 TRUTH_VALUED = frozenset({"truth", "lt", "le", "eq", "and", "or", "not", "bit"})
 
+_MOST_MULTIPLIED_POWER = 128
 _FOLDS: dict[str, Callable[..., Any]] = {
     "add": operator.add,
     "sub": operator.sub,
@@ -324,6 +325,18 @@ def polynomial(x: Node, coefficients: Sequence[Operand]) -> Node:
     for coefficient in coefficients[-2::-1]:
         total = coefficient + total * x
     return total
+
+
+def integer_power(base: Node, exponent: int) -> Node:
+    """Return base**exponent for an exponent of at least 1."""
+    if exponent > _MOST_MULTIPLIED_POWER:
+        return base.graph.call("pow", base, exponent)
+    if exponent == 1:
+        return base
+    if exponent % 2:
+        return integer_power(base, exponent - 1) * base
+    half = integer_power(base, exponent // 2)
+    return half * half
 
 
 def largest(values: Sequence[Node]) -> Node:

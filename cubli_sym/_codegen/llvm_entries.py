@@ -27,14 +27,25 @@ def point_module(plan: Plan) -> str:
     return body.module("i32 @entry(double %t, ptr %in, ptr %work, ptr %out)")
 
 
-def rows_module(plan: Plan, lanes: int) -> str:
-    """``int64 entry(int64 n, double* t, double* in, double* work, double* out, int32* status)``"""
+def rows_module(plan: Plan, lanes: int, groups: Sequence[int] | None = None) -> str:
+    """``int64 entry(int64 n, double* t, double* in, double* work, double* out, int32* status)``
+
+    The arrays are row-major, and the result counts the rows that failed. With `groups`, ``in``
+    lists the addresses of several arrays, which have these numbers of columns.
+    """
     body = Body(plan.sample.schedule, lanes, len(plan.prepare.results))
 
     def load() -> None:
         if plan.time in plan.sample.schedule.live:
             _move_rows(body, "%times", "%time", 1, inward=True)
-        _move_rows(body, "%inputs", "%in", plan.inputs, inward=True)
+        if groups is None:
+            _move_rows(body, "%inputs", "%in", plan.inputs, inward=True)
+            return
+        for i, width in enumerate(groups):
+            array = body.emit(f"load ptr, ptr {_offset(body, '%inputs', i)}")
+            _move_rows(
+                body, array, _offset(body, "%in", sum(groups[:i]) * lanes), width, inward=True
+            )
 
     def store() -> None:
         _move_rows(body, "%outputs", "%out", len(plan.sample.results), inward=False)
@@ -42,6 +53,39 @@ def rows_module(plan: Plan, lanes: int) -> str:
     _blocks(body, plan, load, store)
     pointers = "ptr %times, ptr %inputs, ptr noalias readonly %work, ptr %outputs, ptr %status"
     return body.module(f"i64 @entry(i64 %n, {pointers})")
+
+
+def columns_module(plan: Plan, lanes: int) -> str:
+    """``int64 entry(int64 n, int64 gap, int64* in, double* work, double* out, int32* status)``
+
+    ``in`` holds an address and a step for each input: 1 for an array, 0 for one number. Each
+    output is an array too, `gap` entries after the one before. There is no time.
+    """
+    body = Body(plan.sample.schedule, lanes, len(plan.prepare.results))
+
+    def load() -> None:
+        if not plan.inputs:
+            return
+        with _counting(body, plan.inputs) as i:
+            entry = _offset(body, "%inputs", body.emit(f"shl i64 {i}, 1"))
+            array = body.emit(f"load ptr, ptr {entry}")
+            step = body.emit(f"load i64, ptr {_offset(body, entry, 1)}")
+            vector = _offset(body, "%in", body.emit(f"mul i64 {i}, {lanes}"))
+            with _only_if(body, body.emit(f"icmp ne i64 {step}, 0")):
+                _move_rows(body, array, vector, 1, inward=True)
+            with _only_if(body, body.emit(f"icmp eq i64 {step}, 0")):
+                number = body.splat(body.emit(f"load double, ptr {array}"))
+                body.line(f"store {body.reals} {number}, ptr {vector}, align 8")
+
+    def store() -> None:
+        with _counting(body, len(plan.sample.results)) as i:
+            array = _offset(body, "%outputs", body.emit(f"mul i64 {i}, %gap"))
+            vector = _offset(body, "%out", body.emit(f"mul i64 {i}, {lanes}"))
+            _move_rows(body, array, vector, 1, inward=False)
+
+    _blocks(body, plan, load, store if plan.sample.results else lambda: None)
+    pointers = "ptr %inputs, ptr noalias readonly %work, ptr %outputs, ptr %status"
+    return body.module(f"i64 @entry(i64 %n, i64 %gap, {pointers})")
 
 
 def _one_sample(body: Body, stage: Stage, destination: str) -> None:

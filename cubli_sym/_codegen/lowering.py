@@ -3,21 +3,30 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
 import sympy as sp
 
-from cubli_sym._algebra.symbols import TIME, label_of, symbols_in
+from cubli_sym._algebra.symbols import TIME, label_of
+from cubli_sym._codegen.accumulation import integral, series
 from cubli_sym._codegen.formulas import Formulas, repeated_divisors
-from cubli_sym._codegen.graph import Graph, Node
+from cubli_sym._codegen.graph import SAMPLE, Graph, Node
 from cubli_sym._codegen.linear import Rows, noise, solve_definite, solve_square, solve_wide
 from cubli_sym._codegen.newton import solve_root
-from cubli_sym._errors import MissingValueError, ModelError
+from cubli_sym._errors import InputError, MissingValueError, ModelError
 from cubli_sym._program.differentiate import completed, root_jacobian
+from cubli_sym._program.jumps import as_line
 from cubli_sym._program.program import Program
-from cubli_sym._program.steps import At, Failure, Let, Linear, Quad, Root, State, Step
+from cubli_sym._program.steps import OVER_TIME, At, Failure, Let, Linear, Quad, Root, State, Step
+from cubli_sym._program.switches import switches
 
 Check = tuple[Node, Failure]
+
+_DIVERGES = Failure(
+    "an integral or a sum does not converge",
+    "Look for a pole, a function outside its domain, or terms that shrink too slowly.",
+)
 
 
 class Scope:
@@ -25,6 +34,9 @@ class Scope:
 
     Inside a loop some symbols take other values: a root's trial point, an integral's time. An
     inner scope binds those, lowers again what it `owns`, and asks its parent for the rest.
+
+    With `warm`, a root that varies starts as far from its guess as the last sample's ended, and
+    `remembered` collects those distances.
     """
 
     def __init__(
@@ -35,16 +47,22 @@ class Scope:
         *,
         parent: Scope | None = None,
         owns: Callable[[sp.Symbol], bool] = lambda _: True,
+        warm: bool = False,
     ) -> None:
         self.graph, self.program = graph, program
         self.checks: list[Check] = []
-        self._values, self._parent, self._owns = dict(bound), parent, owns
+        self.remembered: list[Node] = []
+        self._values, self._parent, self._owns, self._warm = dict(bound), parent, owns, warm
         self._divisors: set[sp.Expr] = set()
         self._formulas = Formulas(graph, self._resolve, self._divisors)
 
+    def bind(self, quantity: sp.Symbol, node: Node) -> None:
+        """Give a symbol its node, unless it was given one from outside."""
+        self._values.setdefault(quantity, node)
+
     def lower(self, expressions: Sequence[sp.Expr]) -> list[Node]:
         def opens(step: Step) -> bool:
-            return self._is_due(step) and not isinstance(step, Quad | At | State)
+            return self._is_due(step) and not isinstance(step, (State, *OVER_TIME))
 
         needed = [
             x for x in self.program.upstream(expressions, through=opens) if x not in self._values
@@ -61,7 +79,7 @@ class Scope:
         for key in sorted(steps, key=self._positions.__getitem__):
             if self._is_due(steps[key]):
                 for target, node in zip(steps[key].defines, self._step(steps[key]), strict=True):
-                    self._values.setdefault(target, node)
+                    self.bind(target, node)
         return self._each(expressions)
 
     @functools.cached_property
@@ -77,9 +95,18 @@ class Scope:
     def _resolve(self, part: sp.Expr) -> Node:
         if part in self._values:
             return self._values[part]
-        if self._parent is not None and not self._owns(part):
+        if isinstance(part, sp.Sum | sp.Integral):
+            return self._accumulated(part)
+        if isinstance(part, sp.Derivative | sp.Subs) and (done := part.doit()) != part:
+            return self._formulas(done)
+        if self._parent is not None and not (part.is_Symbol and self._owns(part)):
             return self._parent._resolve(part)
-        raise MissingValueError(f"{label_of(part)} has no value. Give it one.")
+        if part.is_Symbol:
+            raise MissingValueError(f"{label_of(part)} has no value. Give it one.")
+        raise InputError(
+            f"{type(part).__name__} cannot be compiled. Write the formula with elementary "
+            "functions, Piecewise, erf, gamma, elliptic integrals or Jacobi functions."
+        )
 
     def _step(self, step: Step) -> Sequence[Node]:
         match step:
@@ -89,9 +116,13 @@ class Scope:
                 return self._checked(*self._linear(step), step.failure)
             case Root():
                 return self._checked(*self._root(step), step.failure)
+            case Quad():
+                return [self._quad(step)]
+            case At():
+                return [self._at(step)]
         raise ModelError(
-            f"{label_of(step.defines[0])} is a state, which a kernel cannot integrate. "
-            "Make it an input, or sample the trajectory."
+            f"{label_of(step.defines[0])} needs a whole trajectory, but a kernel sees one instant. "
+            "Sample the trajectory instead."
         )
 
     def _checked(self, values: Sequence[Node], failed: Node, failure: Failure) -> Sequence[Node]:
@@ -124,4 +155,53 @@ class Scope:
             values = inner.lower([*root.residuals, *entries])
             return values[:n], [values[n * i : n * i + n] for i in range(1, n + 1)]
 
-        return solve_root(self._each(root.guess), linearised)
+        guess = self._each(root.guess)
+        if not (self._warm and self.program.varies(root.targets[0])):
+            return solve_root(guess, linearised)
+        first = len(self.remembered)
+        start = [x + self.graph.leaf("memory", i, SAMPLE) for i, x in enumerate(guess, first)]
+        solution, failed = solve_root(start, linearised)
+        self.remembered += [failed.pick(0, x - y) for x, y in zip(solution, guess, strict=True)]
+        return solution, failed
+
+    def _at_time(self, time: Node) -> Scope:
+        return Scope(self.graph, self.program, {TIME: time}, parent=self, owns=self.program.varies)
+
+    def _at(self, step: At) -> Node:
+        time, epsilon = self._formulas(step.time), self.graph.epsilon
+        inner = self._at_time(time + step.side * epsilon * (8 * abs(time) + epsilon**3))
+        (value,) = inner.lower([step.expression])
+        self.checks += inner.checks
+        return value
+
+    def _quad(self, step: Quad) -> Node:
+        turns = switches(self.program, [step.integrand], through_states=False)
+        lines = (
+            as_line(self.program, x.level) for x in turns if not x.periodic and x.table is None
+        )
+        low, high, *knots = self.lower(
+            [step.low, step.high, *(-a / b for a, b in filter(None, lines))]
+        )
+        value = integral(lambda time: self._at_time(time)._or_nan(step.integrand), low, high, knots)
+        return self._checked([value], ~value.is_finite(), _DIVERGES)[0]
+
+    def _accumulated(self, whole: sp.Sum | sp.Integral) -> Node:
+        *others, (variable, *limits) = whole.limits
+        if len(limits) != 2:
+            raise InputError(f"the integral over {variable} has no limits. Give it both.")
+        body = whole.func(whole.function, *others) if others else whole.function
+
+        def term(value: Node) -> Node:
+            owns = {variable}.__contains__
+            inner = Scope(self.graph, self.program, {variable: value}, parent=self, owns=owns)
+            return inner._or_nan(body)
+
+        value = (series if isinstance(whole, sp.Sum) else integral)(term, *self._each(limits))
+        return self._checked([value], ~value.is_finite(), _DIVERGES)[0]
+
+    def _or_nan(self, expression: sp.Expr) -> Node:
+        """Return a value that is nan where a step fails: inside a loop, nothing can be reported."""
+        (value,) = self.lower([expression])
+        for failed, _ in self.checks:
+            value = failed.pick(math.nan, value)
+        return value

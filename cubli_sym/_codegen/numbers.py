@@ -7,9 +7,11 @@ import math
 
 import sympy as sp
 
+from cubli_sym._algebra.precise import precise_value, working_digits
 from cubli_sym._errors import InputError, NumericalError
 
-_DIGITS = (20, 40, 80, 160, 320, 640, 1280)
+_DIGITS = (25, 50, 100, 200, 400, 800)
+_MOST_EXTRA_DIGITS = 2000
 
 
 def nearest_double(number: sp.Expr) -> float:
@@ -25,30 +27,19 @@ def nearest_double(number: sp.Expr) -> float:
 
 @functools.lru_cache(maxsize=4096)
 def _settled(number: sp.Expr) -> float:
-    """Raise the precision until two results agree: SymPy does not notice every cancellation."""
-    previous = None
+    """Raise the precision until two results agree."""
+    # Below the length of its numbers, two precisions can lose the same digits and agree.
+    bits = max((max(abs(x.p), x.q).bit_length() for x in number.atoms(sp.Rational)), default=0)
+    extra, previous = min(bits // 2, _MOST_EXTRA_DIGITS), None
     for digits in _DIGITS:
-        real, imaginary = _evaluated(number, digits)
-        if real is sp.nan:
-            return math.nan
-        current = complex(float(real), float(imaginary))
-        if current == previous or (previous and abs(current - previous) < 2**-52 * abs(current)):
-            if abs(current.imag) > 2**-60 * abs(current.real):
-                raise InputError(
-                    f"{number} is not a real number. Kernels are real: write the formula with "
-                    "real functions, or compile its real and imaginary parts."
-                )
-            return current.real
+        with working_digits(digits + extra):
+            current = float(precise_value(number, {}))
+        if previous is not None and math.isclose(current, previous, rel_tol=2**-52):
+            return current
+        if previous is not None and math.isnan(previous) and math.isnan(current):
+            raise InputError(
+                f"{str(number)[:80]} is not a real number. Kernels are real: write the formula "
+                "with real functions, or compile its real and imaginary parts."
+            )
         previous = current
-    raise NumericalError(f"the value of {number} does not settle. Give it as a number.")
-
-
-def _evaluated(number: sp.Expr, digits: int) -> tuple[sp.Expr, sp.Expr]:
-    try:
-        value = number.evalf(digits, maxn=4 * digits)
-        parts = (sp.nan, sp.nan) if value is sp.zoo else value.as_real_imag()
-    except (ValueError, ArithmeticError) as error:
-        raise NumericalError(f"{number} has no value: {error}") from error
-    if not all(part.is_Number for part in parts):
-        raise InputError(f"{number} has no numerical value. Write it with known functions.")
-    return parts
+    raise NumericalError(f"the value of {str(number)[:80]} does not settle. Give it as a number.")

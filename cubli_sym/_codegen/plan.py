@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import sys
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 import sympy as sp
@@ -16,14 +15,39 @@ from cubli_sym._codegen.graph import SAMPLE, Graph, Node
 from cubli_sym._codegen.lowering import Scope
 from cubli_sym._codegen.schedule import Schedule
 from cubli_sym._errors import InputError
-from cubli_sym._program.differentiate import completed
 from cubli_sym._program.program import Program
 from cubli_sym._program.steps import Failure
 
+DOUBLE_EPSILON = 2.0**-52
+SINGLE_EPSILON = 2.0**-23
+
 OUTSIDE = 1
 _OUTSIDE = Failure("the trajectory is not defined", "Keep the times within it.", InputError)
-# Times this many roundings beyond an end, as sums of steps give them, count as that end.
-_END_ROUNDINGS = 4096
+_NO_DURATION = Failure("the duration is not positive", "Check the values.", InputError)
+
+
+@dataclass(frozen=True)
+class Source:
+    """What to compute. Inputs, parameters and `fixed` values override steps that define them.
+
+    With a `duration`, a time outside it is held at the nearer end, and fails with `OUTSIDE`.
+    """
+
+    program: Program
+    inputs: Sequence[sp.Expr]
+    parameters: Sequence[sp.Symbol]
+    outputs: Sequence[sp.Expr]
+    duration: sp.Expr | None = None
+    fixed: Mapping[sp.Symbol, float] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Target:
+    """A processor's rounding in each stage. A `portable` one calls C's library and keeps memory."""
+
+    portable: bool = False
+    prepare_epsilon: float = DOUBLE_EPSILON
+    sample_epsilon: float = DOUBLE_EPSILON
 
 
 @dataclass(frozen=True)
@@ -37,49 +61,63 @@ class Stage:
 
 @dataclass(frozen=True)
 class Plan:
-    """`prepare` maps the parameters to the start of ``work``; `sample` reads them there."""
+    """`prepare` maps the parameters to the start of ``work``, where `sample` reads them.
+
+    A portable sample leaves `remembered` behind them, for the next one's "memory" nodes.
+    """
 
     prepare: Stage
     sample: Stage
     time: Node
     inputs: int
+    parameters: int
+    remembered: Sequence[Node]
     tables: Sequence[NDArray[np.float64]]
-    failures: dict[int, Failure]
+    failures: Mapping[int, Failure]
 
 
-def plan(
-    program: Program,
-    inputs: Sequence[sp.Symbol],
-    parameters: Sequence[sp.Symbol],
-    outputs: Sequence[sp.Expr],
-    duration: sp.Expr | None = None,
-) -> Plan:
-    """Lower the outputs. With a `duration`, time is held within it, and is checked."""
-    graph = Graph(INLINE, sys.float_info.epsilon)
-    bound = {x: graph.leaf("parameter", i, 0) for i, x in enumerate(parameters)}
-    bound |= {x: graph.leaf("input", i, SAMPLE) for i, x in enumerate(inputs)}
-    scope = Scope(graph, completed(program, outputs), bound)
-    time, outside = graph.leaf("time", None, SAMPLE), []
-    if duration is not None:
-        (end,) = scope.lower([duration])
-        held = (time > 0).pick(time, 0).at_most(end)
-        outside = [(~(abs(time - held) <= _END_ROUNDINGS * graph.epsilon * end), OUTSIDE)]
-        time = held
-    scope._values.setdefault(TIME, time)
-    results = scope.lower(outputs)
+def plan(source: Source, target: Target | None = None) -> Plan:
+    target, program = target or Target(), source.program
+    graph = Graph({} if target.portable else INLINE, target.prepare_epsilon)
+    bound = {x: graph.node(value) for x, value in source.fixed.items()}
+    bound |= {x: graph.leaf("parameter", i, 0) for i, x in enumerate(source.parameters)}
+    bound |= {x: graph.leaf("input", i, SAMPLE) for i, x in enumerate(source.inputs)}
+    scope = Scope(graph, program, bound, warm=target.portable)
+    end = None if source.duration is None else scope.lower([source.duration])[0]
+    if target.sample_epsilon != target.prepare_epsilon:
+        needed = program.upstream(source.outputs, through=lambda x: x.defines[0] not in bound)
+        scope.lower([x for x in needed if x in program.definitions and not program.varies(x)])
+        graph.epsilon = target.sample_epsilon
+
+    given = time = graph.leaf("time", None, SAMPLE)
+    last_checks = []
+    if end is not None:
+        time = (given > 0).pick(given, 0).at_most(end)
+        # Summed steps overshoot the end by many roundings.
+        inside = abs(given - time) <= max(1e-12, 4 * graph.epsilon) * end
+        last_checks = [(~((end > 0) & end.is_finite()), _NO_DURATION), (~inside, _OUTSIDE)]
+    scope.bind(TIME, time)
+    results = scope.lower(source.outputs)
 
     codes = {_OUTSIDE: OUTSIDE}
-    checks = [(x, codes.setdefault(failure, len(codes) + 1)) for x, failure in scope.checks]
-    sample = _stage(results, [x for x in checks if x[0].scope] + outside, sample=True)
-    prepare = _stage(
-        list(sample.schedule.held), [x for x in checks if not x[0].scope], sample=False
-    )
+    checks = [
+        (failed, codes.setdefault(failure, len(codes) + 1))
+        for failed, failure in (*scope.checks, *last_checks)
+        if failed is not graph.truth(False)
+    ]
+    sample = _stage(results, [x for x in checks if x[0].scope], scope.remembered, sample=True)
+    prepare = _stage(list(sample.schedule.held), [x for x in checks if not x[0].scope])
+    sizes = len(source.inputs), len(source.parameters)
     failures = {code: failure for failure, code in codes.items()}
-    return Plan(
-        prepare, sample, graph.leaf("time", None, SAMPLE), len(inputs), graph.tables, failures
-    )
+    return Plan(prepare, sample, given, *sizes, scope.remembered, graph.tables, failures)
 
 
-def _stage(results: Sequence[Node], checks: list[tuple[Node, int]], *, sample: bool) -> Stage:
-    schedule = Schedule([*results, *(failed for failed, _ in checks)], sample=sample)
-    return Stage(schedule, results, checks)
+def _stage(
+    results: Sequence[Node],
+    checks: Sequence[tuple[Node, int]],
+    others: Sequence[Node] = (),
+    *,
+    sample: bool = False,
+) -> Stage:
+    needed = [*results, *others, *(failed for failed, _ in checks)]
+    return Stage(Schedule(needed, sample=sample), results, checks)

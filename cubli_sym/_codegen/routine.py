@@ -6,22 +6,25 @@ import ctypes
 import functools
 from collections.abc import Callable, Sequence
 from ctypes import c_double, c_int32, c_int64, c_void_p
+from typing import Any
 
 import numpy as np
 import sympy as sp
 from numpy.typing import ArrayLike, NDArray
 
 from cubli_sym._codegen import llvm_entries, machine, threads
-from cubli_sym._codegen.plan import Plan, plan
+from cubli_sym._codegen.arrays import FLOAT, Array, address, checked_out, flat_piece
+from cubli_sym._codegen.plan import Plan, Source, plan
 from cubli_sym._errors import InputError
+from cubli_sym._program.differentiate import completed
 from cubli_sym._program.program import Program
 from cubli_sym._program.steps import Failure
 
-Array = NDArray[np.float64]
-
+# A call through these releases the interpreter lock.
 PREPARE = ctypes.CFUNCTYPE(c_int32, c_void_p, c_void_p)
 POINT = ctypes.CFUNCTYPE(c_int32, c_double, c_void_p, c_void_p, c_void_p)
-BATCH = ctypes.CFUNCTYPE(c_int64, c_int64, *[c_void_p] * 5)
+_ROWS = ctypes.CFUNCTYPE(c_int64, c_int64, *[c_void_p] * 5)
+_COLUMNS = ctypes.CFUNCTYPE(c_int64, c_int64, c_int64, *[c_void_p] * 4)
 
 
 def compile_routine(
@@ -32,10 +35,7 @@ def compile_routine(
     outputs: Sequence[sp.Expr],
     duration: sp.Expr | None = None,
 ) -> Routine:
-    """Return the routine of the outputs. Inputs and parameters override steps that define them.
-
-    With a `duration`, a time outside it is held at the nearer end and fails with `OUTSIDE`.
-    """
+    """Return the routine of the outputs; `Source` explains the arguments."""
     return _routine(program, tuple(inputs), tuple(parameters), tuple(outputs), duration)
 
 
@@ -47,15 +47,7 @@ def _routine(
     outputs: tuple[sp.Expr, ...],
     duration: sp.Expr | None,
 ) -> Routine:
-    return Routine(plan(program, inputs, parameters, outputs, duration), len(parameters))
-
-
-def address(array: NDArray[np.generic]) -> int:
-    try:
-        # Several times quicker than NumPy's own way, but only for arrays that can be written.
-        return ctypes.addressof(ctypes.c_char.from_buffer(array))  # type: ignore[arg-type]
-    except (TypeError, ValueError):
-        return array.ctypes.data
+    return Routine(plan(Source(completed(program, outputs), inputs, parameters, outputs, duration)))
 
 
 class Routine:
@@ -64,17 +56,15 @@ class Routine:
     ``work`` holds the prepared constants, the place of each table, and the tables.
     """
 
-    def __init__(self, plan: Plan, parameters: int) -> None:
-        self._plan, self._parameters = plan, parameters
-        self._outputs = len(plan.sample.results)
-        schedule = plan.sample.schedule
+    def __init__(self, plan: Plan) -> None:
+        self._plan, self._outputs = plan, len(plan.sample.results)
+        schedule, held = plan.sample.schedule, len(plan.prepare.results)
         self.operations = schedule.operations
-        self._piece = threads.piece_length(schedule.effort(schedule.main))
-        header = len(plan.prepare.results) + len(plan.tables)
-        places = header + np.cumsum([0, *map(len, plan.tables)])
-        self.blank_work = np.concatenate(
-            [np.zeros(len(plan.prepare.results)), places[:-1], *plan.tables, [0]]
-        )
+        self.piece = threads.piece_length(schedule.effort(schedule.main) + plan.inputs)
+        # One place more than there are tables, so that `work` is never empty.
+        places = held + len(plan.tables) + 1 + np.cumsum([0, *map(len, plan.tables)])
+        self._blank_work = np.concatenate([np.zeros(held), places, *plan.tables])
+        self._grouped: dict[tuple[int, ...], Callable[..., int]] = {}
 
     @functools.cached_property
     def prepare_address(self) -> int:
@@ -88,23 +78,35 @@ class Routine:
     def batch_address(self) -> int:
         return machine.address_of(llvm_entries.rows_module(self._plan, self._lanes))
 
+    @functools.cached_property
+    def point(self) -> Callable[..., int]:
+        return POINT(self.point_address)
+
+    @functools.cached_property
+    def batch(self) -> Callable[..., int]:
+        return _ROWS(self.batch_address)
+
+    @functools.cached_property
+    def _columns(self) -> Callable[..., int]:
+        return _COLUMNS(machine.address_of(llvm_entries.columns_module(self._plan, self._lanes)))
+
     @property
     def _lanes(self) -> int:
         # A short formula is one chain of dependent operations: several registers hide its latency.
         registers = 4 if self.operations < 200 else 2 if self.operations < 800 else 1
         return registers * machine.register_lanes()
 
-    @functools.cached_property
-    def _batch(self) -> Callable[..., int]:
-        return BATCH(self.batch_address)
-
     def failure(self, code: int) -> Failure:
         return self._plan.failures[int(code)]
 
+    def blank_work(self) -> Array:
+        return self._blank_work.copy()
+
     def prepare(self, parameter_values: ArrayLike) -> Array:
         """Return ``work`` for these values of the parameters."""
-        values = _shaped(parameter_values, (self._parameters,), "the parameters")
-        work = self.blank_work.copy()
+        values = np.ascontiguousarray(parameter_values, FLOAT)
+        _require_shape(values, (self._plan.parameters,), "the parameters")
+        work = self.blank_work()
         if self._plan.prepare.results or self._plan.prepare.checks:
             code = PREPARE(self.prepare_address)(address(values), address(work))
             if code:
@@ -112,34 +114,92 @@ class Routine:
         return work
 
     def evaluate(
-        self, work: Array, t: ArrayLike, inputs: ArrayLike | None = None, out: Array | None = None
+        self,
+        work: Array,
+        t: ArrayLike | None,
+        inputs: ArrayLike | tuple[Array, ...] | None = None,
+        out: Array | None = None,
     ) -> Array:
-        """Return the outputs (n, m) at the times (n,) and inputs (n, k)."""
-        n, k, m = np.size(t), self._plan.inputs, self._outputs
-        times = _shaped(t, (n,), "the times")
-        rows = _shaped(np.empty((n, 0)) if inputs is None else inputs, (n, k), "the inputs")
-        work = _shaped(work, self.blank_work.shape, "work")
-        if out is None:
-            out = np.empty((n, m))
-        elif _shaped(out, (n, m), "out") is not out or not out.flags.writeable:
-            raise InputError("out must be a writable, contiguous array of float64.")
-        batch, (at_t, at_in, at_work, at_out) = self._batch, map(address, (times, rows, work, out))
+        """Return the outputs (..., m) at the times (...) and inputs (..., k), of any real type.
+
+        The inputs may come as a tuple of arrays, side by side. Without times, t is 0.
+        """
+        given = () if inputs is None else inputs if isinstance(inputs, tuple) else (inputs,)
+        groups = [np.asarray(group) for group in given]
+        times = np.broadcast_to(0.0, groups[0].shape[:-1]) if t is None else np.asarray(t)
+        widths, m = tuple(group.shape[-1] for group in groups), self._outputs
+        self._require_inputs(work, times.shape, groups)
+        shape = (*times.shape, m)
+        result = np.empty(shape) if out is None else checked_out(out, shape)
+        if out is not None and not _can_receive(out, [times, *groups]):
+            out[...] = self.evaluate(work, t, inputs)
+            return out
+        entry, at_work, at_out = self._entry_for(widths), address(work), address(result)
 
         def run(start: int, stop: int, status: int | None = None) -> int:
-            first_in, first_out = at_in + 8 * k * start, at_out + 8 * m * start
-            return batch(stop - start, at_t + 8 * start, first_in, at_work, first_out, status)
+            instants = flat_piece(times, start, stop)
+            rows = [flat_piece(x, start * k, stop * k) for x, k in zip(groups, widths, strict=True)]
+            table = (c_void_p * len(rows))(*map(address, rows))
+            at_in = table[0] if len(rows) == 1 else table
+            first_out = at_out + FLOAT.itemsize * m * start
+            return entry(stop - start, address(instants), at_in, at_work, first_out, status)
 
-        start = threads.first_failing(n, self._piece, run)
-        if start is not None:
-            codes = np.empty(min(self._piece, n - start), np.int32)
-            run(start, start + len(codes), address(codes))
-            row = np.flatnonzero(codes)[0]
-            raise self.failure(codes[row]).error(times[start + row])
-        return out
+        if failed := self._first_failure(times.size, run):
+            raise failed[1].error(None if t is None else times.flat[failed[0]])
+        return result
+
+    def evaluate_columns(
+        self, work: Array, inputs: Sequence[NDArray[Any]], shape: tuple[int, ...]
+    ) -> Array:
+        """Return the outputs (m, ...), given an array for each input that broadcasts to `shape`."""
+        result = np.empty((self._outputs, *shape))
+        count = result.size // max(self._outputs, 1)
+        whole = [
+            x if x.size == 1 or x.shape == shape else np.broadcast_to(x, shape) for x in inputs
+        ]
+        entry, at_work, at_out = self._columns, address(work), address(result)
+
+        def run(start: int, stop: int, status: int | None = None) -> int:
+            columns = [flat_piece(x, *((0, 1) if x.size == 1 else (start, stop))) for x in whole]
+            places = [number for x in columns for number in (address(x), x.size > 1)]
+            table = (c_int64 * len(places))(*places)
+            first_out = at_out + FLOAT.itemsize * start
+            return entry(stop - start, count, table, at_work, first_out, status)
+
+        if failed := self._first_failure(count, run):
+            raise failed[1].error()
+        return result
+
+    def _require_inputs(self, work: Array, shape: tuple[int, ...], groups: list[Array]) -> None:
+        _require_shape(work, self._blank_work.shape, "work")
+        for group in groups:
+            _require_shape(group, (*shape, group.shape[-1]), "the inputs")
+        if sum(group.shape[-1] for group in groups) != self._plan.inputs:
+            raise InputError(f"the inputs must have {self._plan.inputs} columns.")
+
+    def _entry_for(self, widths: tuple[int, ...]) -> Callable[..., int]:
+        if len(widths) <= 1:
+            return self.batch
+        if widths not in self._grouped:
+            module = llvm_entries.rows_module(self._plan, self._lanes, widths)
+            self._grouped[widths] = _ROWS(machine.address_of(module))
+        return self._grouped[widths]
+
+    def _first_failure(self, count: int, run: Callable[..., int]) -> tuple[int, Failure] | None:
+        """Run all samples. Only a piece that fails is run again, to learn where and why."""
+        start = threads.first_failing(count, self.piece, run) if count else None
+        if start is None:
+            return None
+        codes = np.empty(min(self.piece, count - start), np.int32)
+        run(start, start + len(codes), address(codes))
+        row = int(np.flatnonzero(codes)[0])
+        return start + row, self.failure(codes[row])
 
 
-def _shaped(values: ArrayLike, shape: tuple[int, ...], what: str) -> Array:
-    array = np.ascontiguousarray(values, dtype=np.float64)
+def _require_shape(array: NDArray[Any], shape: tuple[int, ...], what: str) -> None:
     if array.shape != shape:
         raise InputError(f"{what} must have the shape {shape}, not {array.shape}.")
-    return array
+
+
+def _can_receive(out: Array, sources: Sequence[NDArray[Any]]) -> bool:
+    return out.flags.c_contiguous and not any(np.may_share_memory(out, x) for x in sources)

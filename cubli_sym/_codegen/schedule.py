@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable
 
@@ -9,7 +10,6 @@ from cubli_sym._codegen.graph import SAMPLE, Loop, Node
 
 _LEAVES = frozenset({"number", "truth", "time", "input", "parameter", "memory", "carried"})
 _WEIGHTS = {"fma": 2, "fms": 2, "fnma": 2, "neg": 0, "loop": 0}
-_USUAL_TURNS = 8
 
 
 class Schedule:
@@ -52,7 +52,7 @@ class Schedule:
         total = 0
         for node in block:
             if node.op == "loop" and not node.value.rare:
-                total += self.effort(self.body(node.value)) * min(node.value.most, _USUAL_TURNS)
+                total += self.effort(self.body(node.value)) * (1 + math.isqrt(node.value.most - 1))
             total += 100 if node.op == "call" else 10 if node.op == "lookup" else 1
         return total
 

@@ -7,18 +7,23 @@ import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
-# In operations: a piece takes about a millisecond, far longer than handing it over.
+# In operations: about a millisecond, far longer than handing a piece over.
 _PIECE_EFFORT = 2**24
-_LEAST_PIECE = 64
+_SHORTEST_PIECE = 64
+# An array that must be converted is converted piece by piece, within the cache.
+_LONGEST_PIECE = 2**15
 
 
 def piece_length(effort: int) -> int:
     """Return the samples in a piece, given the operations in a sample."""
-    return max(_PIECE_EFFORT // (effort + 32) // _LEAST_PIECE, 1) * _LEAST_PIECE
+    pieces = _PIECE_EFFORT // (effort + 1) // _SHORTEST_PIECE
+    return min(max(pieces, 1) * _SHORTEST_PIECE, _LONGEST_PIECE)
 
 
 def first_failing(count: int, length: int, fails: Callable[[int, int], object]) -> int | None:
     """Run `fails(start, stop)` on the pieces of a batch; return the start of the first that does."""
+    if count <= length:
+        return 0 if fails(0, count) else None
     starts = iter(range(0, count, length))
     failed: list[int] = []
 
@@ -31,7 +36,7 @@ def first_failing(count: int, length: int, fails: Callable[[int, int], object]) 
 
     helpers = []
     try:
-        for _ in range(min(_thread_count(), count // length) - 1):
+        for _ in range(min(_thread_count(), count // length // 2) - 1):
             helpers.append(_pool().submit(take_pieces))
         take_pieces()
     except BaseException:
