@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 
 import mpmath
 from mpmath import mp, mpf
@@ -52,7 +52,7 @@ def converged_integral(integrand: Callable[[mpf], mpf], points: Sequence[mpf]) -
     return mp.nan
 
 
-def switches(branch_at: Callable[[mpf], Hashable], low: mpf, high: mpf) -> list[mpf]:
+def switches(branch_at: Callable[[mpf], object], low: mpf, high: mpf) -> list[mpf]:
     """Return the points, from `low` to `high`, at which a grid sees the branch change."""
     margin = mp.eps * 2**20
     shares = [margin, *(mpf(i) / _SWITCH_GRID for i in range(1, _SWITCH_GRID)), 1 - margin]

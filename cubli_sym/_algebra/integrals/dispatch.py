@@ -1,0 +1,107 @@
+"""Split an integrand into terms, and hand each to the family that it belongs to."""
+
+from __future__ import annotations
+
+import functools
+from collections import defaultdict
+from collections.abc import Callable
+
+import sympy as sp
+
+from cubli_sym._algebra.integrals.borrowed import borrowed_integral
+from cubli_sym._algebra.integrals.budget import TooMuchWorkError
+from cubli_sym._algebra.integrals.exponential import exponential_integral, is_exponential
+from cubli_sym._algebra.integrals.jacobi import jacobi_integral
+from cubli_sym._algebra.integrals.piecewise import piecewise_integral
+from cubli_sym._algebra.integrals.polynomial import polynomial_integral
+from cubli_sym._algebra.integrals.powers import power_integral
+from cubli_sym._algebra.integrals.rational import rational_integral
+from cubli_sym._algebra.integrals.span import Span
+from cubli_sym._algebra.integrals.unevaluated import unevaluated
+
+#: For each product of factors that are not polynomials (a kernel), the polynomial beside it.
+Terms = dict[sp.Expr, sp.Expr]
+
+_FAMILIES = (piecewise_integral, rational_integral, jacobi_integral, power_integral)
+_MOST_KERNELS = 500
+
+
+def definite(integrand: sp.Expr, span: Span) -> sp.Expr:
+    """Return the integral: closed where a family applies, and an `Integral` for the rest."""
+    if span.low == span.high or integrand == 0:
+        return sp.S.Zero
+    if integrand is sp.nan:
+        return sp.nan
+    if (result := polynomial_integral(integrand, span.x, span.low, span.high)) is not None:
+        return result
+    constant, varying = integrand.as_independent(span.x, as_Add=False)
+    result = _attempt(piecewise_integral, varying, span, definite)
+    if result is None:
+        result = _attempt(_termwise, varying, span)
+    if result is None:
+        result = _attempt(borrowed_integral, varying, span)
+    if result is None:
+        return unevaluated(integrand, span)
+    if isinstance(result, sp.Piecewise):
+        return sp.Piecewise(*((constant * value, when) for value, when in result.args))
+    return constant * result
+
+
+def _attempt(method: Callable[..., sp.Expr | None], *arguments: object) -> sp.Expr | None:
+    try:
+        return method(*arguments)
+    except TooMuchWorkError:
+        return None
+
+
+def _termwise(integrand: sp.Expr, span: Span) -> sp.Expr | None:
+    terms = _terms(integrand, span)
+    closed, left = [], []
+    waves = {x: p for x, p in terms.items() if is_exponential(x, span)}
+    if waves:
+        closed.append(exponential_integral(waves, span))
+    for kernel, polynomial in terms.items():
+        if kernel not in waves:
+            attempts = (_attempt(f, polynomial * kernel, span, definite) for f in _FAMILIES)
+            result = next((x for x in attempts if x is not None), None)
+            left += [polynomial * kernel] if result is None else []
+            closed += [] if result is None else [result]
+    if not closed:
+        return None
+    if len(closed) + len(left) > 1 and any(map(_diverges, closed)):
+        # The terms may diverge where their sum does not.
+        return rational_integral(integrand, span, definite)
+    return sp.Add(*closed, unevaluated(sp.Add(*left), span) if left else 0)
+
+
+def _diverges(result: sp.Expr) -> bool:
+    return result.has(sp.nan, sp.oo, -sp.oo) and not result.has(sp.Sum, sp.Integral)
+
+
+def _terms(part: sp.Expr, span: Span) -> Terms:
+    """Multiply out, but leave polynomials and the insides of functions as they are."""
+    if span.is_polynomial(part):
+        return {sp.S.One: part}
+    if part.is_Mul:
+        return functools.reduce(_product, (_terms(factor, span) for factor in part.args))
+    if part.is_Add:
+        total: Terms = defaultdict(int)
+        for term in part.args:
+            for kernel, polynomial in _terms(term, span).items():
+                total[kernel] += polynomial
+        return total
+    if part.is_Pow and part.base.is_Add and part.exp.is_Integer and part.exp > 0:
+        if part.exp > _MOST_KERNELS:
+            raise TooMuchWorkError
+        return functools.reduce(_product, [_terms(part.base, span)] * int(part.exp))
+    return {part: sp.S.One}
+
+
+def _product(left: Terms, right: Terms) -> Terms:
+    result: Terms = defaultdict(int)
+    for kernel, polynomial in left.items():
+        for other_kernel, other_polynomial in right.items():
+            result[kernel * other_kernel] += polynomial * other_polynomial
+        if len(result) > _MOST_KERNELS:
+            raise TooMuchWorkError
+    return result

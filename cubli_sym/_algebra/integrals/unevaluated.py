@@ -1,0 +1,71 @@
+"""Integrals that stay integrals, and those that diverge."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+import mpmath
+import sympy as sp
+
+from cubli_sym._algebra.elliptic import JacobiFunction
+from cubli_sym._algebra.integrals.span import Span
+from cubli_sym._algebra.precise import precise_value, working_digits
+from cubli_sym._algebra.symbols import parts_of
+from cubli_sym._errors import CubliError
+
+_SMOOTH = (sp.Symbol, sp.Add, sp.Mul, sp.sin, sp.cos, sp.exp, sp.sinh, sp.cosh, JacobiFunction)
+_GUARD_DIGITS = 8
+
+
+class CheckedIntegral(sp.Integral):
+    """An `Integral` whose number is converged, or nan.
+
+    SymPy's own `evalf` and `doit` can both come out finite across a pole.
+    """
+
+    def _eval_evalf(self, precision: int) -> sp.Expr | None:
+        if not self.is_number or self.has(sp.DiracDelta):
+            return None
+        try:
+            with working_digits(mpmath.libmp.prec_to_dps(precision) + _GUARD_DIGITS):
+                return sp.Float(precise_value(self, {}), precision=precision)
+        except CubliError:
+            return None
+
+    def doit(self, **hints: Any) -> sp.Expr:
+        from cubli_sym._algebra.integrals.entry import integrate  # which imports this module
+
+        result = self.function.doit(**hints)
+        for limits in self.limits:
+            result = integrate(result, tuple(limits))
+        return result
+
+
+def unevaluated(integrand: sp.Expr, span: Span) -> sp.Expr:
+    def is_smooth(part: sp.Basic) -> bool:
+        whole_power = part.is_Pow and part.exp.is_Integer and part.exp > 0
+        undefined = isinstance(part, sp.core.function.AppliedUndef | sp.Derivative | sp.Tuple)
+        return whole_power or undefined or isinstance(part, _SMOOTH) or not part.has(span.x)
+
+    harmless = span.is_finite and all(map(is_smooth, parts_of([integrand])))
+    return (sp.Integral if harmless else CheckedIntegral)(integrand, (span.x, span.low, span.high))
+
+
+def divergence(integrand: sp.Expr, span: Span, points: Iterable[sp.Expr]) -> sp.Expr:
+    """Return the value of an integral that diverges at the points: ±oo if they agree, or nan."""
+    if (integrand.free_symbols | span.length.free_symbols) - {span.x}:
+        return sp.nan
+    with working_digits(120):
+        low, high = precise_value(span.low, {}), precise_value(span.high, {})
+        step = mpmath.mpf(10) ** -20
+        near = []
+        for point in (precise_value(point, {}) for point in points):
+            near += (
+                [point - step, point + step]
+                if mpmath.isfinite(point)
+                else [mpmath.sign(point) / step]
+            )
+        inside = (x for x in near if min(low, high) < x < max(low, high))
+        signs = {mpmath.sign(precise_value(integrand, {span.x: x}) * (high - low)) for x in inside}
+    return sp.oo if signs == {1} else -sp.oo if signs == {-1} else sp.nan
