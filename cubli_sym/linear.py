@@ -22,7 +22,6 @@ from cubli_sym._errors import InputError, MissingValueError, ModelError, listed
 from cubli_sym._models.frequency import exact_transfer, pole_polynomial, zero_polynomial
 from cubli_sym._models.methods import PerSignal
 from cubli_sym._models.model import Model
-from cubli_sym._models.pointwise import exact_values
 from cubli_sym._models.settings import per_output
 from cubli_sym._render.root_locus import plot_root_locus
 
@@ -54,7 +53,7 @@ def poles(system: System) -> list[sp.Expr]:
     >>> linear.poles(cs.System("x'' + 2*x' + 5*x = u", inputs=["u"]))
     [-1 - 2*I, -1 + 2*I]
     """
-    polynomial = pole_polynomial(_model_of(system), exact_values(system.values))
+    polynomial = pole_polynomial(_model_of(system), system._known)
     return [system._names.restore(root) for root in exact_roots(polynomial)]
 
 
@@ -82,7 +81,7 @@ def zeros(system: System, outputs: Key | Sequence[Key]) -> list[sp.Expr]:
     >>> linear.zeros(plant, ["y1", "y2"])
     [1]
     """
-    polynomial = zero_polynomial(_model_of(system), _named(outputs), exact_values(system.values))
+    polynomial = zero_polynomial(_model_of(system), _named(outputs), system._known)
     return [system._names.restore(root) for root in exact_roots(polynomial)]
 
 
@@ -120,7 +119,7 @@ def channels(system: System, outputs: Sequence[Key], *, gains: PerSignal) -> Cha
             "individual channels need two inputs and two outputs, but the inputs are "
             f"{listed(model.inputs)} and the outputs {listed(paired)}."
         )
-    plant = exact_transfer(model, paired, {}).to_Matrix()
+    plant = exact_transfer(model, paired, system._known, numeric=False).to_Matrix()
     return Channels._of(plant, per_output(gains, paired, "gain", model, names), model, names)
 
 
@@ -155,7 +154,7 @@ def root_locus(system: System, output: Key, *, rate_gain: float = 0) -> Figure:
             f"a root locus needs one input, not {listed(model.inputs)}. For two, see channels."
         )
     damping = number_of(rate_gain, "rate_gain")
-    ((plant,),) = exact_transfer(model, [name], exact_values(system.values)).to_list()
+    ((plant,),) = exact_transfer(model, [name], system._known).to_list()
     if not plant:
         raise ModelError(f"{model.inputs[0]} has no effect on {name}. Feed another signal back.")
     numerator, denominator = _numbers(plant)
@@ -199,7 +198,7 @@ def to_control(system: System, outputs: Key | Sequence[Key]) -> Any:
         raise InputError(
             "to_control needs python-control: pip install 'cubli-sym[control]'."
         ) from None
-    plant = exact_transfer(model, rows, exact_values(system.values))
+    plant = exact_transfer(model, rows, system._known)
     fractions = [[_numbers(entry) for entry in row] for row in plant.to_list()]
     return control.TransferFunction(
         [[numerator for numerator, _ in row] for row in fractions],

@@ -84,7 +84,7 @@ def exact_matrices(*matrices: sp.MatrixBase, laplace: bool = False) -> list[Doma
 def solved(matrix: DomainMatrix, right: DomainMatrix) -> DomainMatrix | None:
     """Return X with ``matrix * X = right``, or None if the square matrix is singular."""
     # Elimination without fractions takes one gcd an entry, and not one an operation.
-    _, whole = matrix.hstack(right).clear_denoms_rowwise(convert=True)
+    whole, _ = _without_denominators(matrix.hstack(right))
     size = matrix.shape[0]
     try:
         numerators, denominator = whole[:, :size].solve_den(whole[:, size:])
@@ -93,6 +93,21 @@ def solved(matrix: DomainMatrix, right: DomainMatrix) -> DomainMatrix | None:
     field = matrix.domain
     scale = field.one / field.convert_from(denominator, whole.domain)
     return numerators.convert_to(field).applyfunc(lambda entry: entry * scale)
+
+
+def determinant(matrix: DomainMatrix) -> Element:
+    whole, scale = _without_denominators(matrix)
+    return matrix.domain.convert_from(whole.to_dense().det(), whole.domain) / scale
+
+
+def _without_denominators(matrix: DomainMatrix) -> tuple[DomainMatrix, Element]:
+    """Multiply each row by its common denominator; return the product of those too."""
+    field = matrix.domain
+    if field.is_QQ:
+        return matrix, field.one
+    rows, scales = zip(*map(over_one_denominator, matrix.to_list()), strict=True)
+    whole = DomainMatrix(list(rows), matrix.shape, field.get_ring()).to_sparse()
+    return whole, math.prod(scales, start=field.one)
 
 
 def factored(fraction: Element) -> sp.Expr:

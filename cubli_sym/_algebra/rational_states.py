@@ -140,7 +140,7 @@ def realised(
         blocks.append(_observer_form([*map(coefficients, numerators)], coefficients(denominator)))
     a, b, c, d = zip(*blocks, strict=True)
     stack = sp.Matrix.vstack
-    return minimal(sp.diag(*a), stack(*b), sp.diag(*c), stack(*d), inputs, outputs, scope)
+    return minimal([sp.diag(*a), stack(*b), sp.diag(*c), stack(*d)], inputs, outputs, scope)
 
 
 def _observer_form(
@@ -157,15 +157,13 @@ def _observer_form(
 
 
 def minimal(
-    a: sp.MatrixBase,
-    b: sp.MatrixBase,
-    c: sp.MatrixBase,
-    d: sp.MatrixBase,
+    matrices: Sequence[sp.MatrixBase],
     inputs: Sequence[sp.Symbol],
     outputs: Sequence[sp.Symbol],
     scope: int,
 ) -> StateSpace:
-    """Return the state equations without the modes that no input moves or no output shows."""
+    """Return A, B, C and D without the modes that no input moves or no output shows."""
+    a, b, c, d = matrices
     a, b, c = _observable(a, b, c)
     a, c, b = (part.T for part in _observable(a.T, c.T, b.T))
     matrix = sp.ImmutableMatrix(a.row_join(b).col_join(c.row_join(d)))

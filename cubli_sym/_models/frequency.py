@@ -17,16 +17,18 @@ from cubli_sym._algebra.rational import (
 )
 from cubli_sym._algebra.symbols import LAPLACE, TIME, order_of, stem_of, symbols_in
 from cubli_sym._errors import InputError, ModelError, listed, unknown_name
-from cubli_sym._models.model import Model
+from cubli_sym._models.model import Known, Model
+from cubli_sym._models.pointwise import exact_values
 from cubli_sym._models.slopes import Slopes
 from cubli_sym._models.transfer import TransferModel
 from cubli_sym._program.switches import switches
 
-Values = Mapping[sp.Symbol, sp.Expr]
 
-
-def exact_transfer(model: Model, outputs: Sequence[str], values: Values) -> DomainMatrix:
-    """Return G in lowest terms, with the values in place of those parameters that have one."""
+def exact_transfer(
+    model: Model, outputs: Sequence[str], known: Known, *, numeric: bool = True
+) -> DomainMatrix:
+    """Return G in lowest terms; if `numeric`, with values in place of their parameters."""
+    values = exact_values(known.values) if numeric else {}
     if not outputs:
         raise InputError(f"name at least one output, from {listed(model.signals)}.")
     if isinstance(model, TransferModel) and model.matrix is not None:
@@ -34,7 +36,7 @@ def exact_transfer(model: Model, outputs: Sequence[str], values: Values) -> Doma
         what = "at these values, the transfer function"
         entries = rows.applyfunc(lambda g: proper_fraction(g.xreplace(values), what))
         return exact_matrices(entries, laplace=True)[0]
-    unknowns, own, driven = _polynomial_matrices(model, values)
+    unknowns, own, driven = _polynomial_matrices(model, known, values)
     places = _positions(outputs, unknowns)
     response = solved(own, driven)
     if response is None:
@@ -42,18 +44,18 @@ def exact_transfer(model: Model, outputs: Sequence[str], values: Values) -> Doma
     return response.extract(places, range(len(model.inputs)))
 
 
-def pole_polynomial(model: Model, values: Values) -> sp.Expr:
+def pole_polynomial(model: Model, known: Known) -> sp.Expr:
     """Return the characteristic polynomial: of the equations, or of a minimal realisation of G."""
     if isinstance(model, TransferModel) and model.matrix is not None:
-        return _least_denominator(exact_transfer(model, model.signals, values), None).as_expr()
-    return _characteristic(model, values).as_expr()
+        return _least_denominator(exact_transfer(model, model.signals, known), None).as_expr()
+    return _characteristic(model, known).as_expr()
 
 
-def zero_polynomial(model: Model, outputs: Sequence[str], values: Values) -> sp.Expr:
+def zero_polynomial(model: Model, outputs: Sequence[str], known: Known) -> sp.Expr:
     """Return the polynomial whose roots are the transmission zeros."""
-    plant = exact_transfer(model, outputs, values)
+    plant = exact_transfer(model, outputs, known)
     given = isinstance(model, TransferModel) and model.matrix is not None
-    poles = _least_denominator(plant, None if given else _characteristic(model, values).degree(0))
+    poles = _least_denominator(plant, None if given else _characteristic(model, known).degree(0))
     for size in range(min(plant.shape), 0, -1):
         if minors := [minor for minor in _minors(plant, size) if minor]:
             numerators = ((minor * poles).numer for minor in minors)
@@ -75,32 +77,23 @@ def _least_denominator(plant: DomainMatrix, highest_degree: int | None) -> Eleme
 def _minors(plant: DomainMatrix, size: int) -> Iterator[Element]:
     rows, columns = (itertools.combinations(range(count), size) for count in plant.shape)
     for chosen in itertools.product(rows, columns):
-        yield _determinant(plant.extract(*map(list, chosen)))
+        yield determinant(plant.extract(*map(list, chosen)))
 
 
-def _determinant(matrix: DomainMatrix) -> Element:
-    scales, whole = matrix.clear_denoms_rowwise(convert=True)
-    field = matrix.domain
-    determinant = field.convert_from(whole.to_dense().det(), whole.domain)
-    for scale in scales.diagonal():
-        determinant /= field.convert_from(scale, scales.domain)
-    return determinant
-
-
-def _characteristic(model: Model, values: Values) -> Element:
-    determinant = _determinant(_polynomial_matrices(model, values)[1])
-    if not determinant:
+def _characteristic(model: Model, known: Known) -> Element:
+    polynomial = determinant(_polynomial_matrices(model, known, exact_values(known.values))[1])
+    if not polynomial:
         raise _undetermined(model)
-    return determinant.numer
+    return polynomial.numer
 
 
 def _polynomial_matrices(
-    model: Model, values: Values
+    model: Model, known: Known, values: Mapping[sp.Symbol, sp.Expr]
 ) -> tuple[list[str], DomainMatrix, DomainMatrix]:
     """Return the unknowns x, and P and Q of ``P(s) x = Q(s) u``."""
     if "s" in model.parameters:
         raise ModelError("a parameter is called s, like the Laplace variable. Rename it.")
-    slopes = Slopes.of(model)
+    slopes = Slopes.of(model, known)
     matrix = _constant_slopes(slopes)
     matrix = (matrix[::2, :] - matrix[1::2, :]).xreplace(values)
     if matrix.has(sp.zoo, sp.nan):

@@ -11,7 +11,7 @@ from cubli_sym._algebra.rational import element, exact_matrices, factored_matrix
 from cubli_sym._algebra.rational_rows import Elimination, expression_of
 from cubli_sym._algebra.symbols import (
     TIME,
-    label_of,
+    is_private,
     order_of,
     private,
     stem_of,
@@ -25,6 +25,7 @@ from cubli_sym._models.model import Known, Model
 from cubli_sym._models.pointwise import exact_values, without_long_numbers
 from cubli_sym._models.slopes import Slopes
 from cubli_sym._models.transfer import TransferModel
+from cubli_sym._program.rename import Renaming
 
 _ONE = private("one")
 _LARGEST_GAP = 1e-6
@@ -39,7 +40,7 @@ def linearized(model: Model, at: Mapping[str, sp.Expr], known: Known) -> Model:
     point = _operating_point(model, at)
     if isinstance(model, TransferModel):
         return model
-    slopes = Slopes.of(model)
+    slopes = Slopes.of(model, known)
     highest = {stem_of(x): order_of(x) for x in sorted(slopes.variables, key=order_of)}
     for x in slopes.variables:
         is_input = stem_of(x) in model.inputs
@@ -56,7 +57,9 @@ def linearized(model: Model, at: Mapping[str, sp.Expr], known: Known) -> Model:
             "the equations have no finite, real slope at this point, as sqrt(x) has none at 0. "
             f"Choose another, and give a value to each of {listed(model.signals)} that is not zero."
         )
-    unknowns = [symbol(label_of(x)) for x in slopes.variables]
+    hidden = dict.fromkeys(stem_of(x) for x in slopes.variables if is_private(x))
+    named = Renaming({stem: f"state.{k}" for k, stem in enumerate(hidden, 1)})
+    unknowns = [*map(named, slopes.variables)]
     matrix = matrix.applyfunc(without_long_numbers) if slopes.program.steps else matrix
     sides = list(matrix * sp.Matrix(unknowns))
     stems = dict.fromkeys(map(stem_of, unknowns))
@@ -70,14 +73,14 @@ def linearized(model: Model, at: Mapping[str, sp.Expr], known: Known) -> Model:
 
 def transfer_matrix(model: Model, outputs: Sequence[str], known: Known) -> sp.Matrix:
     """Return G, factored: a row for each output and a column for each input."""
-    return factored_matrix(exact_transfer(model, outputs, {}))
+    return factored_matrix(exact_transfer(model, outputs, known, numeric=False))
 
 
 def sensitivity_filter(
     model: Model, parameter: sp.Symbol, outputs: Sequence[str], known: Known
 ) -> sp.Matrix:
     """Return F with dU/dp = F U, for the input U that holds the outputs fixed."""
-    plant = exact_transfer(model, outputs, {}).to_Matrix()
+    plant = exact_transfer(model, outputs, known, numeric=False).to_Matrix()
     subject = f"the transfer matrix from {listed(model.inputs)} to {listed(outputs)}"
     if not plant.is_square:
         raise InversionError(f"{subject} is not square. Name one output for each input.")

@@ -57,7 +57,7 @@ def transfer_model(
         )
         space = realised(matrix, *ports, scope=0)
     else:
-        matrix, space = None, minimal(*matrices, *ports, scope=0)
+        matrix, space = None, minimal(matrices, *ports, scope=0)
     return TransferModel(
         tuple(outputs), tuple(inputs), tuple(sorted(x.name for x in parameters)), space, matrix
     )

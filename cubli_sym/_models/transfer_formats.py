@@ -74,9 +74,10 @@ def _array(rows: list[list[Any]]) -> np.ndarray[Any, Any]:
 def _from_control(system: Any) -> list[Any]:
     # Whoever holds one of its objects has imported python-control already.
     control = sys.modules.get("control")
-    if not isinstance(system, getattr(control, "InputOutputSystem", ())):
+    if control is None or not hasattr(control, "InputOutputSystem"):
         return []
-    assert control is not None
+    if not isinstance(system, control.InputOutputSystem):
+        return []
     if system.isdtime(strict=True):
         raise ModelError(f"the system is in discrete time, with dt = {system.dt}. {_DISCRETE}")
     if isinstance(system, control.StateSpace):
