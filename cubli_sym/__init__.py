@@ -1,1 +1,102 @@
-"""Exact inputs for the motion you want."""
+"""Derive the exact input for the motion you want; print it as LaTeX; compile it.
+
+>>> import cubli_sym as cs
+>>> plant = cs.System("q'' = u - g", inputs=["u"])
+>>> plant.invert(cs.Trajectory({"q": "sin(t)"}, duration=3)).expr("u")
+g - sin(t)
+"""
+
+from __future__ import annotations
+
+import importlib as _importlib
+import typing as _typing
+
+from cubli_sym._errors import (
+    CubliError,
+    InputError,
+    InversionError,
+    ModelError,
+    NoClosedFormError,
+    NumericalError,
+)
+
+if _typing.TYPE_CHECKING:
+    from cubli_sym import ansatz, cubli, linear, multibody, special  # noqa: F401
+    from cubli_sym._algebra.integrals import integrate
+    from cubli_sym._algebra.symbols import s, t, xi
+    from cubli_sym._core.ansatz import Ansatz
+    from cubli_sym._core.check import Check
+    from cubli_sym._core.fit import Fit
+    from cubli_sym._core.kernel import Kernel
+    from cubli_sym._core.lambdify import lambdify
+    from cubli_sym._core.limits import Extrema, Violation
+    from cubli_sym._core.samples import Samples
+    from cubli_sym._core.solution import Solution
+    from cubli_sym._core.sweep import Sweep
+    from cubli_sym._core.system import System
+    from cubli_sym._core.trajectory import Trajectory
+    from cubli_sym._models.methods import Exact, Feedback, Proper
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "Ansatz",
+    "Check",
+    "CubliError",
+    "Exact",
+    "Extrema",
+    "Feedback",
+    "Fit",
+    "InputError",
+    "InversionError",
+    "Kernel",
+    "ModelError",
+    "NoClosedFormError",
+    "NumericalError",
+    "Proper",
+    "Samples",
+    "Solution",
+    "Sweep",
+    "System",
+    "Trajectory",
+    "Violation",
+    "integrate",
+    "lambdify",
+    "s",
+    "t",
+    "xi",
+]
+
+# Names load when first used, so that `cubli-sym --help` does not wait for SymPy.
+_HOMES = {
+    "_algebra.integrals": "integrate",
+    "_algebra.symbols": "s t xi",
+    "_core.ansatz": "Ansatz",
+    "_core.check": "Check",
+    "_core.fit": "Fit",
+    "_core.kernel": "Kernel",
+    "_core.lambdify": "lambdify",
+    "_core.limits": "Extrema Violation",
+    "_core.samples": "Samples",
+    "_core.solution": "Solution",
+    "_core.sweep": "Sweep",
+    "_core.system": "System",
+    "_core.trajectory": "Trajectory",
+    "_models.methods": "Exact Feedback Proper",
+}
+_MODULES = ("ansatz", "cubli", "linear", "multibody", "special")
+
+if not _typing.TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        if name in _MODULES:
+            return _importlib.import_module(f"{__name__}.{name}")
+        for home, names in _HOMES.items():
+            if name in names.split():
+                globals()[name] = getattr(_importlib.import_module(f"{__name__}.{home}"), name)
+                return globals()[name]
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted([*__all__, *_MODULES, "__version__"])

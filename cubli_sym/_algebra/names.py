@@ -271,7 +271,9 @@ def _checked(name: str) -> str:
 
 
 def _real(expression: sp.Expr, source: object) -> sp.Expr:
-    infinite = expression in (sp.oo, -sp.oo) or (expression.is_number and expression.is_real is False)
+    infinite = expression in (sp.oo, -sp.oo) or (
+        expression.is_number and expression.is_real is False
+    )
     if infinite or any(part in _NOT_REAL for part in parts_of([expression])):
         raise InputError(f"{str(source)[:80]} is not real and finite. Check the formula.")
     return expression

@@ -138,7 +138,9 @@ class Parser:
             if sign := self._take("+", "-"):
                 return self._signed() if sign == "+" else -self._signed()
             base, token = self._atom(), self._next
-            return self._built(token, power, base, self._signed()) if self._take("^", "**") else base
+            return (
+                self._built(token, power, base, self._signed()) if self._take("^", "**") else base
+            )
 
     def __enter__(self) -> None:
         self._depth += 1

@@ -29,7 +29,9 @@ class integral(sp.Function):
 
 def power(base: sp.Expr, exponent: sp.Expr) -> sp.Expr:
     """Return ``base**exponent``, unless working it out could take for ever."""
-    bits = max((abs(n.p).bit_length() + n.q.bit_length() for n in base.atoms(sp.Rational)), default=2)
+    bits = max(
+        (abs(n.p).bit_length() + n.q.bit_length() for n in base.atoms(sp.Rational)), default=2
+    )
     inner = max((abs(p.exp) for p in base.atoms(sp.Pow) if p.exp.is_Rational), default=1)
     size = abs(exponent.evalf(5)) if exponent.is_number else abs(exponent.as_coeff_Add()[0])
     too_long = exponent.is_number and not exponent.is_Integer and bits > _MOST_BITS_UNDER_A_ROOT

@@ -134,7 +134,9 @@ class _Run:
             numbers = [self.value(residual) for residual in root.residuals]
             return numbers if all(map(mp.isfinite, numbers)) else None
 
-        guess = [self._roots.get(x, self.value(g)) for x, g in zip(root.targets, root.guess, strict=True)]
+        guess = [
+            self._roots.get(x, self.value(g)) for x, g in zip(root.targets, root.guess, strict=True)
+        ]
         solution = find_root(residuals, guess)
         if solution is None:
             raise root.failure.error()

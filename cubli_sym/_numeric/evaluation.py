@@ -179,7 +179,9 @@ def pointwise(
     """Return the steps that a routine runs, and the constants that it is handed."""
     program = completed(program, outputs)
     cut = program.pruned(outputs, given=(*inputs, *hard_constants(program)))
-    free = dict.fromkeys((*cut.free, *(x for x in symbols_in(*outputs) if x not in cut.definitions)))
+    free = dict.fromkeys(
+        (*cut.free, *(x for x in symbols_in(*outputs) if x not in cut.definitions))
+    )
     return cut, tuple(x for x in free if x != TIME and x not in inputs and not cut.is_input(x))
 
 
@@ -194,4 +196,6 @@ def _states(program: Program, expressions: tuple[sp.Expr, ...]) -> tuple[State, 
 
 
 def _shown(expression: sp.Expr) -> str:
-    return str(expression.xreplace({x: sp.Symbol(label_of(x)) for x in symbols_in(expression)}))[:80]
+    return str(expression.xreplace({x: sp.Symbol(label_of(x)) for x in symbols_in(expression)}))[
+        :80
+    ]

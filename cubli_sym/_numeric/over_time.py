@@ -142,7 +142,11 @@ def _precise_area(signal: _Signal, edges: tuple[Any, ...], scale: float) -> Any:
         # mpmath's tolerance is absolute, so the integrand is brought to the size of 1.
         size = mp.mpf(scale) * 1e16
         value, error = mp.quad(
-            lambda time: signal.at(time) / size, edges, method="gauss-legendre", error=True, maxdegree=7
+            lambda time: signal.at(time) / size,
+            edges,
+            method="gauss-legendre",
+            error=True,
+            maxdegree=7,
         )
         return value * size if error < 1e-20 else mp.nan
 

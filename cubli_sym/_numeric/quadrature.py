@@ -54,7 +54,7 @@ def quadrature(function: Callable[[Array], Array], edges: Array) -> Area:
         error += gaps[~unsettled].sum()
         if not unsettled.any():
             break
-        cuts += list(middle[unsettled][:64])
+        cuts += list(middle[gaps > 1e-12 * scale][:64])
         low, middle, high = low[unsettled], middle[unsettled], high[unsettled]
         low, high = np.r_[low, middle], np.r_[middle, high]
         coarse = np.r_[left[unsettled], right[unsettled]]

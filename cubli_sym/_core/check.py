@@ -1,0 +1,126 @@
+"""Does the input, applied to the system, give the motion?"""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from cubli_sym._algebra.names import number_of
+from cubli_sym._algebra.symbols import stem_of
+from cubli_sym._core.driving import Plant, state_starts
+from cubli_sym._core.motion import Motion
+from cubli_sym._errors import InputError
+from cubli_sym._models.model import Known
+from cubli_sym._numeric.evaluation import Evaluation
+from cubli_sym._numeric.knots import INSTANT
+from cubli_sym._program.differentiate import completed
+from cubli_sym._program.program import Program
+from cubli_sym._program.rename import Renaming
+from cubli_sym._program.steps import Let, State
+from cubli_sym._render.tables import html_table
+
+# An error may grow by e to this power within one window.
+_GROWTH = 3.0
+_LEAST_WINDOWS = 2
+_MOST_WINDOWS = 100_000
+_SAMPLES = 4001
+
+
+@dataclass(frozen=True, kw_only=True)
+class Check:
+    """The result of `Solution.check`. It is true if the check passed.
+
+    Attributes
+    ----------
+    ok
+        Whether each output stayed within the tolerance, times its peak where that is above 1.
+    max_error
+        The largest gap between a simulated output and the one that was asked for, in its units.
+    """
+
+    ok: bool
+    max_error: float
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+    def _repr_html_(self) -> str:
+        row = ["passed" if self.ok else "failed", f"{self.max_error:.3g}"]
+        return html_table(["forward check", "largest output error"], [row])
+
+
+def check(plant: Plant, motion: Motion, tolerance: float) -> Check:
+    tolerance = number_of(tolerance, "tolerance")
+    if tolerance <= 0:
+        raise InputError(f"tolerance must be positive, not {tolerance}.")
+    model, evaluation = plant.model, motion.evaluation
+    names = [name for name in model.signals if name in motion.signals]
+    start = evaluation.sample([motion.signals[name] for name in names], [0.0])[0]
+    dynamics = model.forward(Known(motion.values, dict(zip(names, start.tolist(), strict=True))))
+
+    forward = completed(dynamics.program, dynamics.signals.values())
+    renaming = Renaming.hiding(
+        forward.definitions, max(motion.program.next_scope, forward.next_scope)
+    )
+    renaming.stems |= {stem_of(x): motion.signals[name].name for name, x in dynamics.inputs.items()}
+    starts = {
+        renaming(x): start for x, start in state_starts(dynamics, motion, {}, own=True).items()
+    }
+    copies = renaming.program(forward).steps
+    restarted = [
+        dataclasses.replace(x, initial=starts[x.target])
+        for x in copies
+        if isinstance(x, State) and x.target in starts
+    ]
+    program = completed(motion.program.extended(copies).extended(restarted))
+
+    simulated = {
+        name: renaming(dynamics.signals[name]) for name in names if name in dynamics.signals
+    }
+    compared = [name for name in simulated if name in motion.prescribed] or list(simulated)
+    rate = _fastest_growth(evaluation.extended(program), restarted)
+    windows = min(max(math.ceil(rate * evaluation.end / _GROWTH), _LEAST_WINDOWS), _MOST_WINDOWS)
+    program = program.extended(dataclasses.replace(x, windows=windows) for x in restarted)
+
+    asked = [motion.wanted.get(name, motion.signals[name]) for name in compared]
+    outputs = [*asked, *(simulated[name] for name in compared)]
+    run = Evaluation(program, {**evaluation.values}, motion.duration, min(motion.tolerance, 1e-11))
+    edges = np.r_[np.linspace(0, run.end, windows + 1), run.knots(outputs)]
+    times = np.r_[
+        np.linspace(0, run.end, _SAMPLES), run.mesh(outputs), edges - 10 * INSTANT * run.end
+    ]
+    wanted, achieved = np.hsplit(run.sample(outputs, np.unique(times.clip(0, run.end))), 2)
+    errors = np.abs(wanted - achieved).max(axis=0)
+    ok = (errors <= tolerance * np.maximum(np.abs(wanted).max(axis=0), 1)).all()
+    return Check(ok=bool(ok), max_error=float(errors.max()))
+
+
+def _fastest_growth(evaluation: Evaluation, states: list[State]) -> float:
+    """Return the largest growth rate of a disturbance along the motion, in 1/s."""
+    if not states:
+        return 0.0
+    targets = [state.target for state in states]
+    rates = [state.rate for state in states]
+    others = [x.target for x in evaluation.states(rates) if x.target not in targets]
+    own = {state.target for state in states}
+    # Held on the motion, the states are no longer integrated.
+    riding = Program(
+        [x for x in evaluation.program.steps if x.defines[0] not in own]
+        + [Let(x.target, x.initial) for x in states]
+    )
+    times = np.linspace(0, evaluation.end, 19)[1::2]
+    points = evaluation.extended(riding).sample([*targets, *others], times)
+    bound = evaluation.bind(rates, [*targets, *others])
+    fastest = 0.0
+    for time, point in zip(times, points, strict=True):
+        shifts = np.eye(len(targets), len(point)) * 1e-6 * (1 + np.abs(point))
+        rows = np.r_[point + shifts, point - shifts]
+        above, below = np.vsplit(
+            bound.routine.evaluate(bound.work, np.full(len(rows), time), rows), 2
+        )
+        slopes = np.nan_to_num((above - below) / (2 * shifts.sum(axis=1, keepdims=True)))
+        fastest = max(fastest, np.linalg.eigvals(slopes).real.max())
+    return float(fastest)

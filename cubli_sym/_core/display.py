@@ -1,0 +1,147 @@
+"""A motion's formulas and steps, as SymPy and as LaTeX."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+
+import sympy as sp
+
+from cubli_sym._algebra.names import exact
+from cubli_sym._algebra.symbols import is_private, private, stem_of, symbol
+from cubli_sym._core.motion import Motion
+from cubli_sym._errors import NoClosedFormError
+from cubli_sym._program.differentiate import completed
+from cubli_sym._program.inline import inlined
+from cubli_sym._program.program import Program
+from cubli_sym._program.steps import Let, Root, State, Step
+from cubli_sym._render.latex import Latex, equations_latex
+from cubli_sym._render.steps import Steps, step_equations
+
+Equation = tuple[sp.Expr, sp.Expr]
+
+_MOST_IN_A_NOTEBOOK = 10
+
+
+def closed_form(motion: Motion, expression: sp.Expr, *, inline: bool = False) -> sp.Expr:
+    """Return one formula in the user's symbols. An implicit quantity stays a symbol in it."""
+    program = _with_numbers(motion, motion.program)
+    named = [symbol(name) for name in motion.defined]
+    implicit = [x for x in named if isinstance(program.definitions[x], Root)]
+    keep = [x for x in (implicit if inline else named) if x != expression]
+    formula = inlined(
+        program, expression.xreplace(_numbers(motion)), keep=keep, positive=_positive(motion)
+    )
+    return motion.names.restore(formula)
+
+
+def duration_of(motion: Motion) -> sp.Expr:
+    return motion.names.restore(sp.S(motion.duration).xreplace(_numbers(motion)))
+
+
+def steps_of(motion: Motion, program: Program, extra: Sequence[Equation] = ()) -> Steps:
+    equations = [*_equations(_with_numbers(motion, program).steps), *extra]
+    timed = {stem_of(x) for x in (*program.definitions, *program.free) if program.varies(x)}
+    sides = motion.names.restore(
+        sp.Tuple(*(sp.Tuple(*x) for x in equations)), signals={*timed, *program.inputs}
+    )
+    latex = typeset(motion, equations, standalone=False, most=3 * _MOST_IN_A_NOTEBOOK)
+    return Steps((sp.Eq(*pair, evaluate=False) for pair in sides), latex)
+
+
+def latex_of(motion: Motion, names: object, *, standalone: bool) -> Latex:
+    """Return closed forms where they exist, and the steps where they do not."""
+    chosen = motion.select(names)
+    if names is None:
+        chosen |= {name: symbol(name) for name in motion.defined}
+    return typeset(motion, _explained(motion, chosen), standalone=standalone)
+
+
+def statement_latex(
+    motion: Motion, equations: Sequence[Equation], *, standalone: bool = False, brief: bool = False
+) -> Latex:
+    """Return a system's equations, after the steps of the motion that they read."""
+    shown = [*_equations(motion.program.steps), *equations]
+    return typeset(
+        motion, shown, standalone=standalone, most=_MOST_IN_A_NOTEBOOK if brief else None
+    )
+
+
+def brief_latex(motion: Motion) -> str:
+    chosen = dict(list(motion.signals.items())[:_MOST_IN_A_NOTEBOOK])
+    equations = _explained(motion, chosen)
+    return typeset(motion, equations, standalone=False, most=_MOST_IN_A_NOTEBOOK)._repr_latex_()
+
+
+def typeset(
+    motion: Motion, equations: Sequence[Equation], *, standalone: bool, most: int | None = None
+) -> Latex:
+    constants = (*motion.coefficients, *motion.defined, *motion.parameters)
+    short = {symbol(x): symbol(motion.short_name(x)) for x in constants if "." in x}
+    shown = [(left.xreplace(short), right.xreplace(short)) for left, right in equations[:most]]
+    duration = None if motion.duration is None else motion.duration.xreplace(_numbers(motion))
+    signals = tuple(motion.signals.values())
+    rest = equations[len(shown) :]
+    return equations_latex(
+        [*shown, *rest], standalone=standalone, signals=signals, duration=duration, most=most
+    )
+
+
+def _explained(motion: Motion, chosen: Mapping[str, sp.Expr]) -> list[Equation]:
+    formulas = [
+        Let(private(name, motion.program.next_scope), formula)
+        for name, formula in chosen.items()
+        if not formula.is_Symbol
+    ]
+    wanted = [*(x for x in chosen.values() if x.is_Symbol), *(step.target for step in formulas)]
+    program = _with_numbers(motion, completed(motion.program.extended(formulas), wanted))
+    given = [
+        (x, exact(motion.numbers[x]))
+        for x in wanted
+        if x in motion.numbers and x not in program.definitions
+    ]
+    try:
+        steps: Iterable[Step] = _condensed(motion, program, wanted)
+    except NoClosedFormError:
+        named = [x for x in map(symbol, motion.defined) if x not in wanted]
+        steps = program.pruned(wanted, given=named).steps
+    return [*_equations(list(steps)), *given]
+
+
+def _condensed(motion: Motion, program: Program, wanted: list[sp.Symbol]) -> list[Step]:
+    """Return one step for each wanted symbol, and for each state or root behind them."""
+    solved = {x for step in program.steps if isinstance(step, State | Root) for x in step.defines}
+    keep = {*solved, *map(symbol, motion.defined)}
+
+    def closed(expression: sp.Expr, *but: sp.Symbol) -> sp.Expr:
+        return inlined(program, expression, keep=keep - set(but), positive=_positive(motion))
+
+    steps: dict[sp.Symbol, Step] = {}
+    pending = [x for x in wanted if x in program.definitions]
+    for quantity in pending:
+        step = program.definitions[quantity]
+        if quantity in solved and step.defines[0] not in steps:
+            steps[step.defines[0]] = step = step.mapped(closed)
+        elif quantity not in solved and quantity not in steps:
+            steps[quantity] = step = Let(quantity, closed(quantity, quantity))
+        else:
+            continue
+        pending += [x for x in step.reads if x in solved and (program.varies(x) or is_private(x))]
+    return list(steps.values())
+
+
+def _equations(steps: Sequence[Step]) -> list[Equation]:
+    return [pair for pair in dict.fromkeys(step_equations(steps)) if pair[0] != pair[1]]
+
+
+def _numbers(motion: Motion) -> dict[sp.Symbol, sp.Expr]:
+    return {x: v if isinstance(v, sp.Expr) else exact(v) for x, v in motion.fixed.items()}
+
+
+def _with_numbers(motion: Motion, program: Program) -> Program:
+    return program.substituted(_numbers(motion)) if motion.fixed else program
+
+
+def _positive(motion: Motion) -> list[sp.Symbol]:
+    names = (*motion.parameters, *motion.defined)
+    declared = [symbol(x) for x in names if getattr(motion.names.original(x), "is_positive", False)]
+    return [*declared, *([motion.duration] if isinstance(motion.duration, sp.Symbol) else [])]

@@ -1,0 +1,185 @@
+"""What must hold before a trajectory gives a number: a duration, no pole, enough smoothness."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import sympy as sp
+
+from cubli_sym._algebra.symbols import label_of, order_of, rate, symbols_in
+from cubli_sym._errors import (
+    CubliError,
+    InputError,
+    InversionError,
+    MissingValueError,
+    ModelError,
+    NumericalError,
+)
+from cubli_sym._numeric.evaluation import Evaluation
+from cubli_sym._numeric.singularities import divisors, first_jump, first_pole
+from cubli_sym._program.differentiate import completed
+from cubli_sym._program.program import Program
+from cubli_sym._program.steps import OVER_TIME, State
+from cubli_sym._program.switches import switches
+
+if TYPE_CHECKING:
+    from cubli_sym._core.motion import Motion
+
+# A fault at all of these is taken to be the shape's own, whatever the duration will be.
+_TRIAL_DURATIONS = (0.7313, 1.7e-4, 3.1e3)
+
+
+def check_guards(motion: Motion, evaluation: Evaluation) -> None:
+    """Run every check for which there are values. What lacks one cannot be sampled either."""
+    if motion.duration is None:
+        return
+    for check in (functools.partial(_check_duration, motion), *checks_of(motion)):
+        with contextlib.suppress(MissingValueError):
+            check(evaluation)
+
+
+def checks_of(motion: Motion) -> list[Callable[[Evaluation], None]]:
+    """Return every check but that of the duration. Each asks only for the values it needs."""
+    poles = [
+        functools.partial(_check_poles, name, signal, name in motion.prescribed)
+        for name, signal in motion.signals.items()
+        if divisors(motion.program)
+    ]
+    return [*poles, *(guard.check for guard in motion.guards)]
+
+
+def check_early(motion: Motion) -> None:
+    """Run the checks now, with trial durations if the real one is not known yet."""
+    motion.evaluation  # noqa: B018
+    if not isinstance(motion.duration, sp.Symbol):
+        return
+    with contextlib.suppress(MissingValueError):
+        motion.evaluation.require_values(motion.program, [motion.duration])
+        return
+    faults = []
+    for trial in _TRIAL_DURATIONS:
+        numbers = {**motion.numbers, motion.duration: trial}
+        try:
+            check_guards(
+                motion, Evaluation(motion.program, numbers, motion.duration, motion.tolerance)
+            )
+        except CubliError as fault:
+            faults.append(fault)
+        else:
+            return
+    raise type(faults[0])(
+        f"with {label_of(motion.duration)} = {_TRIAL_DURATIONS[0]}, say, {faults[0]}"
+    )
+
+
+def _check_duration(motion: Motion, evaluation: Evaluation) -> None:
+    assert motion.duration is not None
+    if motion.program.definitions.keys().isdisjoint(symbols_in(motion.duration)):
+        if not evaluation.end > 0:
+            raise InputError(f"the duration must be positive, but is {evaluation.end:.6g}.")
+        return
+    try:
+        end = f"{evaluation.end:.6g}" if not evaluation.end > 0 else None
+    except NumericalError:
+        end = "no finite number"
+    if end is not None:
+        raise InversionError(
+            f"no positive duration meets the conditions: {motion.duration} comes out as {end}. "
+            "An integral in them may have the wrong sign for this shape. Change the shape, or "
+            "the sign of what is required."
+        )
+
+
+def _check_poles(name: str, signal: sp.Symbol, prescribed: bool, evaluation: Evaluation) -> None:
+    time = first_pole(evaluation, signal)
+    if time is not None and prescribed:
+        raise ModelError(
+            f"{name} has a pole at t = {time:.6g}, inside the trajectory. "
+            "Change the values that put it there, or shorten the duration."
+        )
+    if time is not None:
+        raise InversionError(
+            f"{name} would have to be infinite at t = {time:.6g}: there is a pole there, where a "
+            "divisor vanishes or the input loses its effect. Choose a motion that avoids it."
+        )
+
+
+@dataclass(frozen=True)
+class Smooth:
+    """Signals whose derivatives are used, so that a jump in them would need an impulse."""
+
+    quantities: tuple[sp.Symbol, ...]
+
+    @classmethod
+    def needed_for(cls, program: Program, results: Iterable[sp.Symbol]) -> Smooth:
+        formulas = [*results, *(state.rate for state in program.states)]
+        read = program.upstream(formulas, through=lambda x: not isinstance(x, (State, *OVER_TIME)))
+        lower = dict.fromkeys(rate(x, -k) for x in read for k in range(order_of(x), 0, -1))
+        program = completed(program, lower)
+        if not any(switch.jumps for switch in switches(program, lower, through_states=False)):
+            return cls(())
+        return cls(
+            tuple(
+                x
+                for x in lower
+                if any(s.jumps for s in switches(program, [x], through_states=False))
+            )
+        )
+
+    def check(self, evaluation: Evaluation) -> None:
+        for quantity in self.quantities:
+            time = first_jump(evaluation, quantity)
+            if time is not None:
+                fault = "has a kink" if order_of(quantity) == 1 else "is too rough"
+                raise InversionError(
+                    f"the motion {fault}: {label_of(quantity)} jumps at t = {time:.6g}, and its "
+                    "derivative is needed, which would take an infinite input. Make the motion "
+                    "smooth there, or use method=Proper(...) or Feedback(...)."
+                )
+
+
+@dataclass(frozen=True)
+class WithinData:
+    """A target made from samples says nothing beyond its last one."""
+
+    end: float
+
+    def check(self, evaluation: Evaluation) -> None:
+        if evaluation.end > self.end * (1 + 1e-9):
+            raise InputError(
+                f"the target's samples end at t = {self.end:.6g}, before the duration "
+                f"{evaluation.end:.6g}. Shorten the duration."
+            )
+
+
+@dataclass(frozen=True)
+class WithinDuration:
+    """The times that conditions speak of."""
+
+    times: tuple[sp.Expr, ...]
+
+    def check(self, evaluation: Evaluation) -> None:
+        for time in evaluation.constants(self.times):
+            if not 0 <= time <= evaluation.end * (1 + 1e-9):
+                raise InputError(
+                    f"a condition speaks of t = {time:.6g}, outside the trajectory, which runs "
+                    f"from 0 to {evaluation.end:.6g}."
+                )
+
+
+@dataclass(frozen=True)
+class NotZero:
+    """A parameter that is perturbed by a share of itself."""
+
+    parameter: sp.Symbol
+
+    def check(self, evaluation: Evaluation) -> None:
+        if evaluation.constant(self.parameter) == 0:
+            raise InputError(
+                f"{self.parameter} is 0, so a share of it perturbs nothing. "
+                "Leave step out for the exact sensitivity."
+            )

@@ -1,0 +1,270 @@
+"""Named signals over [0, duration], and all that can be asked of them."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NoReturn, Self
+
+import sympy as sp
+from numpy.typing import ArrayLike
+
+from cubli_sym._algebra.names import Formula, Key, listing
+from cubli_sym._core import display, gram, require, sensitivity
+from cubli_sym._core.ansatz import Ansatz
+from cubli_sym._core.fastest import fastest
+from cubli_sym._core.limits import Extrema, Violation, extrema, plot_times, read_limits, violations
+from cubli_sym._core.motion import Motion, Values
+from cubli_sym._core.samples import Samples
+from cubli_sym._core.stating import stated_motion
+from cubli_sym._core.times import read_times
+from cubli_sym._errors import InputError, listed
+from cubli_sym._render.plots import plot_signals
+
+if TYPE_CHECKING:
+    from concurrent.futures import Executor
+
+    from matplotlib.figure import Figure
+
+    from cubli_sym._core.fit import Fit
+    from cubli_sym._core.kernel import Kernel
+    from cubli_sym._core.sweep import Sweep
+
+Keys = Key | Sequence[Key]
+Limits = Mapping[Any, tuple[float | None, float | None]]
+
+
+class Trajectory:
+    """Named signals over [0, duration], with parameters.
+
+    Parameters
+    ----------
+    signals
+        Maps each name to an `Ansatz`, or to a formula in ``t``.
+    duration
+        In seconds: a number, or a formula of parameters.
+    values
+        Numbers for parameters. The formulas stay symbolic.
+
+    Examples
+    --------
+    >>> import cubli_sym as cs
+    >>> move = cs.Trajectory({"q": cs.ansatz.hermite(0, 1)}, duration="T", values={"T": 2})
+    >>> move.expr("q")
+    t**2*(3 - 2*t/T)/T**2
+    >>> move.sample(3)["q"]
+    array([0. , 0.5, 1. ])
+    """
+
+    _motion: Motion
+
+    def __init__(
+        self,
+        signals: Mapping[Any, Ansatz | Formula],
+        *,
+        duration: Formula,
+        values: Mapping[Any, float] | None = None,
+    ) -> None:
+        vars(self)["_motion"] = stated_motion(signals, duration, values)
+
+    def __setattr__(self, name: str, value: object) -> NoReturn:
+        raise AttributeError("a trajectory is frozen. Use with_values for one with other values.")
+
+    def _with(self, motion: Motion) -> Self:
+        other = copy.copy(self)
+        vars(other)["_motion"] = motion
+        return other
+
+    @staticmethod
+    def _of(motion: Motion) -> Trajectory:
+        return object.__new__(Trajectory)._with(motion)
+
+    @property
+    def signals(self) -> tuple[str, ...]:
+        """The names of the signals."""
+        return tuple(self._motion.signals)
+
+    @property
+    def parameters(self) -> tuple[str, ...]:
+        """The names that take a value: free coefficients are among them, defined names are not."""
+        return self._motion.parameters
+
+    @property
+    def coefficients(self) -> tuple[str, ...]:
+        """The coefficients of the shapes, as ``signal.name``."""
+        return self._motion.coefficients
+
+    @property
+    def values(self) -> Mapping[str, float]:
+        """The values that were given."""
+        return Values(self._motion.values, self._motion.scopes)
+
+    @property
+    def duration(self) -> float | sp.Expr:
+        """The duration in seconds, or its formula; ``value(duration)`` is always its number."""
+        formula = display.duration_of(self._motion)
+        return float(formula) if formula.is_number else formula
+
+    def with_values(self, mapping: Mapping[Any, float]) -> Self:
+        """Return a copy with these values too. Nothing is derived or compiled again."""
+        return self._with(self._motion.with_values(mapping).checked())
+
+    def expr(self, name: Key, *, inline: bool = False) -> sp.Expr:
+        """Return a signal, a defined quantity or a formula of them, in closed form.
+
+        Defined quantities stay symbols, unless `inline` substitutes those that have a formula.
+        """
+        return display.closed_form(self._motion, self._motion.resolve(name), inline=inline)
+
+    def value(self, name: Formula) -> float:
+        """Return the number of a parameter, a defined quantity or a formula of them."""
+        quantity = self._motion.resolve(name)
+        if self._motion.program.varies(quantity):
+            raise InputError(f"{name} varies in time. Use sample for its numbers.")
+        return self._motion.evaluation.constant(quantity)
+
+    def steps(self) -> Sequence[sp.Eq]:
+        """Return every step of the derivation, as SymPy equations in order."""
+        return display.steps_of(self._motion, self._motion.program)
+
+    def latex(self, names: Keys | None = None, *, standalone: bool = False) -> str:
+        """Return aligned equations for `names`; by default the signals and defined quantities.
+
+        With `standalone`, it is a whole document.
+        """
+        return display.latex_of(self._motion, names, standalone=standalone)
+
+    def compile(self, names: Keys | None = None, *, wrt: Keys = ()) -> Kernel:
+        """Return a kernel for `names`, followed by their derivatives in the parameters `wrt`."""
+        from cubli_sym._core.compiling import compiled
+
+        return compiled(self._motion, {}, names, wrt)
+
+    def sample(self, times: int | ArrayLike) -> Samples:
+        """Return every signal at the times (s), or at that many even ones from start to end."""
+        evaluation = self._motion.evaluation
+        instants = read_times(times, evaluation.end)
+        array = evaluation.sample(self._motion.signals.values(), instants)
+        return Samples._of(
+            instants, self.signals, array.reshape(*instants.shape, len(self.signals))
+        )
+
+    def plot(self, names: Keys | None = None, *, limits: Limits | None = None) -> Figure:
+        """Draw `names` over time, with `limits` (name -> (low, high)) as dashed lines."""
+        bounds = (
+            {x.name: (x.low, x.high) for x in read_limits(self._motion, limits)} if limits else {}
+        )
+        chosen = self._motion.select(names) | (self._motion.select(list(limits)) if limits else {})
+        times = plot_times(self._motion, chosen.values())
+        columns = self._motion.evaluation.sample(chosen.values(), times).T
+        return plot_signals(times, dict(zip(chosen, columns, strict=True)), limits=bounds)
+
+    def require(self, conditions: Any, *, solve_for: Keys, guess: Any = None) -> Self:
+        """Define parameters by conditions such as ``"u(0) = 0"`` or ``"integral(u) = J"``.
+
+        They are solved by formula where that can be done, and otherwise numerically from `guess`
+        (a mapping, or numbers in the order of `solve_for`). New names become parameters.
+        """
+        return self._with(require.require(self._motion, conditions, solve_for, guess))
+
+    def gram(
+        self, target: Target, *, vary: Keys | None = None, names: Keys | None = None
+    ) -> sp.Matrix:
+        """Return the exact L² products of the residual (row 0) and the basis, as in `closest`."""
+        return gram.gram(self._motion, _inner(target), vary, names)
+
+    def closest(
+        self, target: Target, *, vary: Keys | None = None, names: Keys | None = None
+    ) -> Self:
+        """Define the coefficients `vary` so that `names` are nearest to the target in L².
+
+        The target is a trajectory or a mapping of formulas, and shares the duration. By default
+        the prescribed signals are compared, and the coefficients without a value vary.
+        """
+        return self._with(gram.closest(self._motion, _inner(target), vary, names))
+
+    def distance(self, target: Target, *, names: Keys | None = None) -> float:
+        """Return the L² norm of the gap to the target, over `names` together."""
+        return gram.distance(self._motion, _inner(target), names)
+
+    def sensitivity(
+        self,
+        parameter: Key,
+        *,
+        hold: Keys = (),
+        relative: bool | str = False,
+        step: float | None = None,
+    ) -> Trajectory:
+        """Return the derivative of each signal in a parameter, at fixed time, under its own name.
+
+        Defined quantities follow the parameter unless they are in `hold`. `relative` multiplies
+        by the parameter; ``"peak"`` or ``"rms"`` also divides by that measure of the signal.
+        `step` gives the estimate from a perturbation by that share instead.
+        """
+        options = hold, relative, step
+        return self._of(
+            sensitivity.sensitivities(self._motion, [parameter], *options, same_names=True)
+        )
+
+    def sensitivities(
+        self,
+        parameters: Keys,
+        *,
+        hold: Keys = (),
+        relative: bool | str = False,
+        step: float | None = None,
+    ) -> Trajectory:
+        """Return `sensitivity` for several parameters in one, with signals ``d(u)/d(a)``."""
+        keys, options = listing(parameters), (hold, relative, step)
+        return self._of(sensitivity.sensitivities(self._motion, keys, *options, same_names=False))
+
+    def extrema(self, name: Formula) -> Extrema:
+        """Return the true least and greatest value of a signal or a formula, and their times."""
+        return extrema(self._motion, name)
+
+    def violations(self, limits: Limits) -> Sequence[Violation]:
+        """Return each stretch of time in which a name is outside its (low, high)."""
+        return violations(self._motion, limits)
+
+    def fastest(self, limits: Limits) -> Self:
+        """Return the trajectory at the shortest duration that keeps within the limits."""
+        return fastest(self, limits)
+
+    def fit(self, samples: Samples, *, vary: Keys, align: bool = False) -> Fit:
+        """Estimate the parameters `vary` from the columns of `samples` that name signals.
+
+        With `align`, the time in the samples at which the trajectory starts is estimated too.
+        """
+        from cubli_sym._core.fit import fit
+
+        return fit(self, samples, vary=vary, align=align)
+
+    def sweep(
+        self,
+        values: Mapping[Any, ArrayLike],
+        times: int | ArrayLike,
+        *,
+        names: Keys | None = None,
+        executor: Executor | None = None,
+    ) -> Sweep:
+        """Sample many cases at once: `values` are zipped, and the array is (cases, times, names)."""
+        from cubli_sym._core.sweep import sweep
+
+        return sweep(self, values, times, names=names, executor=executor)
+
+    def __repr__(self) -> str:
+        motion = self._motion
+        given = [
+            f"{x} = {motion.values[x]:.6g}" if x in motion.values else x for x in self.parameters
+        ]
+        return f"<{type(self).__name__} of {listed(self.signals)} on [0, {self.duration}]; parameters: {listed(given)}>"
+
+    def _repr_latex_(self) -> str:
+        return display.brief_latex(self._motion)
+
+
+Target = Trajectory | Mapping[Any, Ansatz | Formula]
+
+
+def _inner(target: Target) -> Any:
+    return target._motion if isinstance(target, Trajectory) else target

@@ -1,0 +1,79 @@
+"""Square algebraic equations, solved block by block: by formula, as a linear system, or as a root."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+
+import numpy as np
+import sympy as sp
+from sympy.utilities.iterables import strongly_connected_components
+
+from cubli_sym._algebra.derivative import partial
+from cubli_sym._algebra.generic import independent_columns
+from cubli_sym._algebra.isolate import affine_parts, isolate
+from cubli_sym._algebra.symbols import symbols_in
+from cubli_sym._errors import CubliError, listed
+from cubli_sym._program.inline import solve_linear
+from cubli_sym._program.steps import Failure, Let, Linear, Root, Step
+
+# Up to this size Cramer's rule is short, and shows its determinant to the search for poles.
+_MOST_BY_FORMULA = 3
+
+
+def solved_blocks(
+    residuals: Sequence[sp.Expr],
+    unknowns: Sequence[sp.Symbol],
+    seeded: Collection[str],
+    error: type[CubliError],
+) -> list[Step]:
+    """Return steps for the unknowns. Those that are `seeded` keep the branch of their seed."""
+    from scipy.optimize import linear_sum_assignment
+
+    holds = [set(symbols_in(residual)) for residual in residuals]
+    incidence = np.array([[x in held for held in holds] for x in unknowns], dtype=float, ndmin=2)
+    _, equation_of = linear_sum_assignment(incidence, maximize=True)
+    indices = list(range(len(unknowns)))
+    edges = [(i, j) for i in indices for j in indices if unknowns[j] in holds[equation_of[i]]]
+    return [
+        step
+        for block in map(sorted, strongly_connected_components((indices, edges)))
+        for step in _block(
+            tuple(residuals[equation_of[i]] for i in block),
+            tuple(unknowns[i] for i in block),
+            seeded,
+            error,
+        )
+    ]
+
+
+def _block(
+    residuals: tuple[sp.Expr, ...],
+    unknowns: tuple[sp.Symbol, ...],
+    seeded: Collection[str],
+    error: type[CubliError],
+) -> list[Step]:
+    if len(unknowns) == 1:
+        formula = isolate(residuals[0], unknowns[0], principal=unknowns[0].name not in seeded)
+        if formula is not None:
+            return [Let(unknowns[0], formula)]
+    parts = [part for residual in residuals if (part := affine_parts(residual, unknowns))]
+    if len(parts) == len(residuals):
+        failure = Failure(
+            f"the equations are singular in {listed(unknowns)}", "Change the motion.", error
+        )
+        matrix = tuple(tuple(slopes) for slopes, _ in parts)
+        step = Linear(unknowns, matrix, tuple(-rest for _, rest in parts), failure=failure)
+        if len(unknowns) > _MOST_BY_FORMULA:
+            return [step]
+        return [Let(x, formula) for x, formula in zip(unknowns, solve_linear(step), strict=True)]
+    at_zero = dict.fromkeys(unknowns, sp.S.Zero)
+    slopes = [[partial(residual, x).xreplace(at_zero) for x in unknowns] for residual in residuals]
+    regular = len(independent_columns(slopes)) == len(unknowns)
+    failure = Failure(
+        f"the equations have no solution for {listed(unknowns)}",
+        "Change the motion, give a first guess in initial=, or use method=Feedback(...).",
+        error,
+    )
+    return [
+        Root(unknowns, residuals, (sp.S.Zero if regular else sp.S.One,) * len(unknowns), failure)
+    ]

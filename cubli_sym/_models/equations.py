@@ -1,0 +1,119 @@
+"""A system stated as differential and algebraic equations."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import sympy as sp
+
+from cubli_sym._algebra.names import Names, listing, public_names
+from cubli_sym._algebra.symbols import TIME, order_of, rate, stem_of, symbol, symbols_in
+from cubli_sym._errors import (
+    CubliError,
+    InputError,
+    InversionError,
+    ModelError,
+    listed,
+    unknown_name,
+)
+from cubli_sym._models.blocks import solved_blocks
+from cubli_sym._models.methods import Exact
+from cubli_sym._models.model import Dynamics, Known, Model
+from cubli_sym._models.structure import Singular, reduced
+from cubli_sym._program.program import Program
+from cubli_sym._program.steps import State
+
+MOST_EQUATIONS = 500
+MOST_ORDER = 50
+
+
+class EquationModel(Model):
+    """As many equations, each a left and a right side, as `signals`."""
+
+    def __init__(
+        self,
+        equations: Sequence[tuple[sp.Expr, sp.Expr]],
+        signals: Sequence[str],
+        inputs: Sequence[str],
+    ) -> None:
+        self.equations = tuple(equations)
+        self.signals, self.inputs = tuple(signals), tuple(inputs)
+        names = public_names(*(side for equation in equations for side in equation))
+        self.parameters = tuple(x for x in names if x not in (*signals, *inputs))
+
+    def statement(self) -> tuple[Program, tuple[tuple[sp.Expr, sp.Expr], ...]]:
+        return Program((), (*self.signals, *self.inputs)), self.equations
+
+    def forward(self, known: Known) -> Dynamics:
+        try:
+            return self._solved(self.inputs, known, ModelError)
+        except Singular as singular:
+            raise ModelError(
+                f"the equations do not determine {listed(singular.args[0])} from the inputs. "
+                "Look for an equation that repeats or contradicts the others."
+            ) from None
+
+    def inverse(self, outputs: tuple[str, ...], method: Exact, known: Known) -> Dynamics:
+        if len(outputs) != len(self.inputs):
+            raise InversionError(
+                f"the system is not square: the motion prescribes {listed(outputs)}, and the "
+                f"inputs are {listed(self.inputs)}. Prescribe one signal for each input."
+            )
+        if method.weights is not None:
+            raise InputError("weights choose among spare actuators, and this system has none.")
+        try:
+            return self._solved(outputs, known, InversionError)
+        except Singular as singular:
+            raise InversionError(
+                f"the system is singular: with {listed(outputs)} prescribed, the equations do not "
+                f"determine {listed(singular.args[0])}. Prescribe signals that the inputs move "
+                "independently, or approximate with method=Feedback(...)."
+            ) from None
+
+    def _solved(self, given: tuple[str, ...], known: Known, error: type[CubliError]) -> Dynamics:
+        everything = (*self.signals, *self.inputs)
+        unknowns = [name for name in everything if name not in given]
+        form = reduced([left - right for left, right in self.equations], unknowns, everything)
+        steps = solved_blocks(form.residuals, form.algebraic, known.start, error)
+        program = Program((*(State(x, rate(x)) for x in form.states), *steps), given)
+        return Dynamics(program, {x: symbol(x) for x in given}, {x: symbol(x) for x in unknowns})
+
+
+def equation_model(
+    given: Any, inputs: Sequence[str], signals: Sequence[str], valued: Sequence[str], names: Names
+) -> EquationModel:
+    """Read a user's equations, and tell their signals from their parameters."""
+    formulas = listing(given)
+    if not 0 < len(formulas) <= MOST_EQUATIONS:
+        raise InputError(f"give 1 to {MOST_EQUATIONS} equations, not {len(formulas)}.")
+    equations = [names.read_equation(formula) for formula in formulas]
+    sides = [side for equation in equations for side in equation]
+    present = public_names(*sides)
+    if max(map(order_of, symbols_in(TIME, *sides))) > MOST_ORDER:
+        raise InputError(f"derivatives go up to order {MOST_ORDER}. Count the primes.")
+    for name in (*inputs, *signals):
+        if name not in present:
+            raise unknown_name(name, present, "input" if name in inputs else "signal")
+        if (*inputs, *signals).count(name) > 1:
+            raise InputError(f"{name!r} is named twice among the inputs and signals. Keep one.")
+    timed = [name for name in present if name in names.timed]
+    found = [name for name in dict.fromkeys((*signals, *timed)) if name not in inputs]
+    alone = [stem_of(left) for left, _ in equations if left.is_Symbol and left != TIME]
+    if len(found) < len(equations):
+        # The y of "y = 2*x" is a signal, though no prime says so.
+        found += [name for name in dict.fromkeys(alone) if name not in (*found, *inputs, *valued)]
+    if len(found) != len(equations):
+        remedy = (
+            "Name the signals that have no prime in signals=."
+            if len(found) < len(equations)
+            else "Add the missing equations, or name more of the signals in inputs=."
+        )
+        raise ModelError(
+            f"there are {len(equations)} equations for {len(found)} signals ({listed(found)}) "
+            f"besides the inputs ({listed(inputs)}). {remedy}"
+        )
+    found.sort(
+        key=lambda x: (x not in signals, alone.index(x) if x in alone and x not in signals else 0)
+    )
+    return EquationModel(equations, found, inputs)

@@ -1,0 +1,136 @@
+"""Which equations to differentiate, and which unknowns are states.
+
+This is Pryce's signature method, followed by the choice of dummy derivatives of Mattsson and
+Söderlind. Where the structure misleads, a combination of equations is put in place of one.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import sympy as sp
+
+from cubli_sym._algebra.derivative import derivative, partial
+from cubli_sym._algebra.generic import independent_columns, vanishes
+from cubli_sym._algebra.symbols import TIME, order_of, rate, stem_of, symbol, symbols_in
+
+_ABSENT = -(10**6)
+
+
+class Singular(Exception):
+    """The equations do not determine these unknowns."""
+
+
+@dataclass(frozen=True)
+class Reduced:
+    """As many residuals as `algebraic` unknowns. Each state's rate is its next derivative."""
+
+    residuals: tuple[sp.Expr, ...]
+    algebraic: tuple[sp.Symbol, ...]
+    states: tuple[sp.Symbol, ...]
+
+
+def reduced(
+    residuals: Sequence[sp.Expr], unknowns: Sequence[str], signals: Collection[str]
+) -> Reduced:
+    """Reduce square equations in the `unknowns`; all `signals` vary in time."""
+
+    def differentiated(residual: sp.Expr, order: int) -> sp.Expr:
+        for _ in range(order):
+            residual = derivative(
+                residual, lambda x: rate(x) if stem_of(x) in signals else sp.S(int(x == TIME))
+            )
+        return residual
+
+    equations, bases = list(residuals), [symbol(name) for name in unknowns]
+    while True:
+        raises, orders = _offsets(equations, unknowns)
+        leading = [
+            [
+                partial(f, rate(x, d - c)) if d >= c else sp.S.Zero
+                for x, d in zip(bases, orders, strict=True)
+            ]
+            for f, c in zip(equations, raises, strict=True)
+        ]
+        if len(independent_columns(leading)) == len(bases):
+            break
+        weights = sp.Matrix(leading).T.nullspace(iszerofunc=vanishes, simplify=sp.cancel)
+        used = [i for i in range(len(equations)) if weights and not vanishes(weights[0][i])]
+        if not used:
+            raise Singular(unknowns)
+        lowest = min(used, key=raises.__getitem__)
+        terms = (
+            weights[0][i] * differentiated(equations[i], raises[i] - raises[lowest]) for i in used
+        )
+        combined = sp.Add(*terms)
+        tops = [
+            rate(x, d - raises[lowest])
+            for x, d in zip(bases, orders, strict=True)
+            if d >= raises[lowest]
+        ]
+        equations[lowest] = _without_cancelled(combined, unknowns)
+        if equations[lowest].has(*tops):
+            raise Singular(unknowns)
+
+    depths = _dummy_depths(leading, raises, orders)
+    spans = list(zip(bases, orders, depths, strict=True))
+    return Reduced(
+        tuple(
+            differentiated(f, k)
+            for f, c in zip(equations, raises, strict=True)
+            for k in range(c + 1)
+        ),
+        tuple(rate(x, k) for x, d, depth in spans for k in range(d - depth, d + 1)),
+        tuple(rate(x, k) for x, d, depth in spans for k in range(d - depth)),
+    )
+
+
+def _offsets(equations: Sequence[sp.Expr], unknowns: Sequence[str]) -> tuple[list[int], list[int]]:
+    """Return how often each equation is differentiated, and each unknown's highest order then."""
+    from scipy.optimize import linear_sum_assignment
+
+    signature = np.full((len(equations), len(unknowns)), _ABSENT)
+    for row, equation in zip(signature, equations, strict=True):
+        for quantity in symbols_in(equation):
+            if stem_of(quantity) in unknowns:
+                column = unknowns.index(stem_of(quantity))
+                row[column] = max(row[column], order_of(quantity))
+    rows, columns = linear_sum_assignment(signature, maximize=True)
+    matched = signature[rows, columns]
+    if matched.min(initial=0) < 0:
+        raise Singular([unknowns[column] for column in columns[matched < 0]])
+    raises = np.zeros(len(equations), dtype=int)
+    while True:
+        orders = (signature + raises[:, None]).max(axis=0, initial=0)
+        if np.array_equal(orders[columns] - matched, raises):
+            return raises.tolist(), orders.tolist()
+        raises = orders[columns] - matched
+
+
+def _without_cancelled(residual: sp.Expr, unknowns: Sequence[str]) -> sp.Expr:
+    """Drop the unknowns that the residual holds in appearance only."""
+    for quantity in symbols_in(residual):
+        if stem_of(quantity) in unknowns:
+            for number in (sp.S.Zero, sp.S.One):
+                fixed = residual.xreplace({quantity: number})
+                if vanishes(fixed - residual):
+                    residual = fixed
+                    break
+    return residual
+
+
+def _dummy_depths(leading: list[list[sp.Expr]], raises: list[int], orders: list[int]) -> list[int]:
+    """Return how many derivatives below its highest are algebraic too, for each unknown."""
+    depths = [0] * len(orders)
+    columns = list(range(len(orders)))
+    for depth in range(1, max(raises, default=0) + 1):
+        rows = [row for row, count in zip(leading, raises, strict=True) if count >= depth]
+        # A constant pivot never passes through zero; of the rest, earlier signals stay states.
+        columns.sort(key=lambda j: (not all(row[j].is_number for row in rows), -j))
+        picked = independent_columns([[row[j] for j in columns] for row in rows])
+        columns = [columns[index] for index in picked]
+        for column in columns:
+            depths[column] = depth
+    return depths
