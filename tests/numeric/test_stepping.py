@@ -215,6 +215,25 @@ def test_sticking_friction_names_the_time_and_the_remedy(stiffness):
         solved(2, state(v, -2 * sp.sign(v), 1), state(x, stiffness * (sp.cos(t) - x)))
 
 
+def test_a_saturated_high_gain_loop_takes_few_steps():
+    # It slews until it meets sin(t)/2, and then lags by the slope over the gain.
+    path = solved(20, state(x, sp.Min(1, sp.Max(-1, 10**8 * (sp.sin(t) / 2 - x))), 2))
+    lagging = (math.sin(20) - 1e-8 * math.cos(20)) / 2
+    np.testing.assert_allclose(path([1.0, 20.0])[:, 0], [1, lagging], rtol=1e-12)
+    assert len(path.mesh) < 1000
+
+
+def test_a_pole_of_the_state_is_refused_where_it_is_first_met():
+    with pytest.raises(NumericalError, match=r"beyond t = 0\.5[:,]"):
+        solved(3, state(x, -1 / x, 1))
+
+
+@both_ways
+def test_a_removable_singularity_is_integrated(route):
+    path = solved(20, *route(state(x, sp.sin(t - 10) / (t - 10))))
+    assert path([20.0])[0, 0] == pytest.approx(2 * scipy.special.sici(10)[0], rel=1e-11)
+
+
 def test_smoothed_friction_sticks():
     path = solved(2, state(v, 1 - 3 * sp.tanh(10**6 * v), 1))
     assert path([2.0])[0, 0] == pytest.approx(math.atanh(1 / 3) / 1e6, rel=1e-8)

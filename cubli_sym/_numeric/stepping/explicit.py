@@ -18,14 +18,15 @@ from cubli_sym._numeric.stepping.field import (
     Leaps,
     inside,
     least_step,
+    note_leap,
 )
 from cubli_sym._numeric.stepping.levels import is_crossed, is_near
-from cubli_sym._numeric.stepping.loops import EPSILON, Array, Loop, call_batch, part
+from cubli_sym._numeric.stepping.loops import EPSILON, Array, Loop, call_batch, call_point, part
 from cubli_sym._numeric.stepping.path import Pieces
 from cubli_sym._numeric.stepping.vectors import combine
 
 _RUNNING, _ARRIVED, _STIFF, _BROKEN, _CHATTERING = range(5)
-_MOST_CROSSINGS = 100_000
+_MOST_CROSSINGS = 50_000
 _PROBE_AT = 0.0371  # Away from the start of the step, where a rate may be singular.
 _TERMS = 8
 _ROUGH = 5  # The stages between 0 and this one are of low order, and no result weighs them.
@@ -92,12 +93,13 @@ class Explicit:
     def __init__(self, field: Field, extra: Array, patience: float) -> None:
         inputs = np.hstack([np.zeros((len(extra), field.count)), extra])
         size = len(inputs) * field.columns
+        routine = field.bound.routine
         self.field = field
         self._clock = np.zeros(1, _CLOCK).view(np.recarray)[0]
         self._clock.step = field.end
         self._leaps = Leaps(size)
         self._run = _Run(
-            address=field.bound.routine.batch_address,
+            address=routine.point_address if len(inputs) == 1 else routine.batch_address,
             order=field.count,
             tolerance=field.tolerance,
             budget=10 * field.evaluation.tolerance / field.end if field.extra else 0.0,
@@ -125,7 +127,7 @@ class Explicit:
         np.maximum(self.peaks, np.abs(self.states), out=self.peaks)
         outcome = _RUNNING
         while outcome == _RUNNING:
-            field.limit(pieces, clock.time)
+            field.limit(pieces, clock.time, clock.crossings)
             room, clock.pieces = pieces.room(_TERMS, len(run.state)), 0
             while outcome == _RUNNING and clock.pieces < len(room[0]):
                 outcome = _march(run, clock, stops, *room, size=len(run.state))
@@ -135,9 +137,10 @@ class Explicit:
             pieces.keep(starts, spans, kept.reshape(len(starts), _TERMS, pieces.width))
         if outcome == _CHATTERING:
             raise field.chattering(clock.time)
-        culprit = clock.time if outcome == _BROKEN else self._leaps.culprit(run.peaks)
-        if culprit is not None and outcome != _STIFF:
-            raise field.broken(culprit, self.states[0])
+        if outcome != _STIFF:
+            self._leaps.check(field, run.peaks, clock.time if outcome == _BROKEN else np.inf)
+        if outcome == _BROKEN:
+            raise field.broken(clock.time, self.states[0])
         return float(clock.time)
 
 
@@ -150,6 +153,8 @@ def _stage(run: _Run, stage: int, time: float) -> int:
     for i in range(run.order):
         for lane in range(len(run.times)):
             run.inputs[lane, i] = run.trial[lane * columns + i]
+    if len(run.times) == 1:
+        return call_point(run.address, time, run.inputs, run.work, run.stages[stage]) != 0
     return call_batch(run.address, run.times, run.inputs, run.work, run.stages[stage])
 
 
@@ -277,15 +282,6 @@ def _note_crossing(clock: Any, crossed: bool, end: float) -> None:
         clock.slack = min(clock.slack * (1.1 if clock.crossings > 20 else 1.0), 1e5)
 
 
-@part
-def _note_leap(run: _Run, time: float, step: float) -> None:
-    for first in range(0, len(run.state), run.order + len(run.widths)):
-        for i in range(first, first + run.order):
-            loss = abs(run.errors[1, i])
-            if loss > run.leap_errors[i]:
-                run.leap_errors[i], run.leap_times[i] = loss, time
-
-
 @Loop
 def _march(
     run: _Run, clock: Any, stops: Array, starts: Array, spans: Array, powers: Array, rounds: int
@@ -317,7 +313,9 @@ def _march(
             continue
 
         if step < 16 * least:
-            _note_leap(run, time, step)
+            for first in range(0, len(run.state), run.order + len(run.widths)):
+                for i in range(first, first + run.order):
+                    note_leap(run.leap_errors, run.leap_times, i, abs(run.errors[1, i]), time)
         clock.leaps = clock.leaps + 1 if leaps else 0
         clock.strained = clock.strained + 1 if strain > 1 else max(clock.strained - 3, 0)
         # Near the edge of stability the dense output is much worse than the end of the step.

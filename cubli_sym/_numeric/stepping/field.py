@@ -94,12 +94,12 @@ class Field:
             "fast for its duration. Shorten it, or remove the fastest dynamics."
         )
 
-    def limit(self, pieces: Pieces, time: float) -> None:
+    def limit(self, pieces: Pieces, time: float, crossings: int = 0) -> None:
         """Refuse to go on once the path is too long."""
         # Lanes run on every core at once, and can be tried again in smaller groups.
         room = MOST_NUMBERS // 8 if self.extra else MOST_NUMBERS
-        if pieces.count > MOST_STEPS + 8 * len(self.stops) or pieces.numbers > room:
-            raise self.too_long(pieces.count, time)
+        if pieces.count > MOST_STEPS + 64 * len(self.stops) or pieces.numbers > room:
+            raise self.chattering(time) if crossings > 100 else self.too_long(pieces.count, time)
 
 
 def evaluated(bound: Bound, times: Array, states: Array, columns: int) -> Array:
@@ -134,11 +134,16 @@ class Leaps:
         self.errors = np.zeros(size)
         self.times = np.zeros(size)
 
-    def note(self, losses: Array, time: float) -> None:
-        self.times[losses > self.errors] = time
-        np.maximum(self.errors, losses, out=self.errors)
+    def check(self, field: Field, peaks: Array, failure: float = np.inf) -> None:
+        """Raise if a leap spoilt a state, unless it is part of a `failure` at that time."""
+        first = self.times[self.errors > 1e-8 * peaks].min(initial=np.inf)
+        if first < failure * (1 - 1e-7):
+            raise field.broken(first)
 
-    def culprit(self, peaks: Array) -> float | None:
-        """Return the time of a leap that spoilt a state, if any did."""
-        spoilt = np.flatnonzero(self.errors > 1e-8 * peaks)
-        return float(self.times[spoilt].min()) if len(spoilt) else None
+
+@part
+def note_leap(errors: Array, times: Array, state: int, error: float, time: float) -> None:
+    """Keep a state's worst error in `Leaps`, with the first time of one of about that size."""
+    if error > 1e4 * errors[state]:
+        times[state] = time
+    errors[state] = max(errors[state], error)

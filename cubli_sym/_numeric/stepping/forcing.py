@@ -112,6 +112,11 @@ def _sampled(field: Field, times: Array) -> Array:
     values = field(times, np.zeros((times.size, field.count)))
     broken = ~np.isfinite(values[..., : field.count]).all(axis=-1)
     if broken.any():
+        # A node may have hit the one bad point of something like sin(t - 1)/(t - 1).
+        times = times + broken * least_step(times, field.end) / 8
+        values = field(times, np.zeros((times.size, field.count)))
+        broken = ~np.isfinite(values[..., : field.count]).all(axis=-1)
+    if broken.any():
         ordered = np.sort(times, axis=None)
         rest = np.zeros((len(ordered), field.count))
         field.bound.routine.evaluate(field.bound.work, ordered, rest)

@@ -24,6 +24,7 @@ from cubli_sym._numeric.stepping.field import (
     evaluated,
     inside,
     least_step,
+    note_leap,
 )
 from cubli_sym._numeric.stepping.levels import is_crossed, is_near
 from cubli_sym._numeric.stepping.loops import EPSILON, Array
@@ -62,6 +63,7 @@ class Implicit:
         self._step = 1e-4 * field.end
         self._attempts = self._crossings = self._leaps_in_a_row = 0
         self._crossed_at = 0.0
+        self._trend, self._span = np.zeros((1, field.count)), field.end
         self._carry = np.zeros(field.count)
 
     def advance(self, start: float, until: float, pieces: Pieces) -> None:
@@ -71,7 +73,7 @@ class Implicit:
         self._attempts -= 100 * len(stops)
         with np.errstate(all="ignore"):
             for before, stop in itertools.pairwise(stops):
-                time = before
+                time, self._trend = before, np.zeros((1, self.field.count))
                 while time < stop:
                     self._attempts += 1
                     if self._crossings > _MOST_CROSSINGS:
@@ -79,9 +81,7 @@ class Implicit:
                     if self._attempts > _MOST_ATTEMPTS:
                         raise self.field.too_long(pieces.count, time)
                     time = self._attempt(time, before, stop, pieces)
-        culprit = self._leaps.culprit(self._peaks)
-        if culprit is not None:
-            raise self.field.broken(culprit, self.states)
+        self._leaps.check(self.field, self._peaks)
 
     def _attempt(self, time: float, before: float, stop: float, pieces: Pieces) -> float:
         """Try one step between two knots, and return the time reached."""
@@ -107,7 +107,8 @@ class Implicit:
             return time
 
         if step < 16 * least:
-            self._leaps.note(loss, time)
+            for i, lost in enumerate(loss):
+                note_leap(self._leaps.errors, self._leaps.times, i, lost, time)
         self._leaps_in_a_row = self._leaps_in_a_row + 1 if leaps else 0
         if crossed:
             soon = time - self._crossed_at <= CHATTER * field.end
@@ -115,6 +116,8 @@ class Implicit:
         powers = TO_POWERS @ series
         powers[0] = self.states
         pieces.keep(np.array([time]), np.array([step]), powers[np.newaxis])
+        # Terms at the level of the error would swamp the others beyond the step.
+        self._trend, self._span = series * (np.abs(series) > allowed), step
         moved = self.states + increments[-1]
         self._carry = increments[-1] - (moved - self.states)
         self.states[:] = moved
@@ -135,7 +138,7 @@ class Implicit:
     def _collocate(self, times: Array, step: float) -> tuple[Array, Array, Array, Array]:
         """Return the increments at the nodes, the error allowed, Newton's own, and the levels."""
         field, count = self.field, self.field.count
-        increments = np.zeros((_STAGES, count))
+        increments = self._predicted(step)
         progress = previous = np.inf
         for iteration in range(_MOST_ITERATIONS):
             trial = self.states + increments
@@ -156,6 +159,12 @@ class Implicit:
             if iteration and (progress < 0.5 or not progress < 10 * previous):
                 break
         return increments, allowed, missing * (progress >= 0.5), values[:, count:]
+
+    def _predicted(self, step: float) -> Array:
+        """Continue the last step. From further off, Newton's method would hit a saturation."""
+        places = 1 + 2 * np.append(0.0, _NODES) * min(step / self._span, 8.0)
+        values = chebyshev.chebvander(places, len(self._trend) - 1) @ self._trend
+        return values[1:] - values[0]
 
     def _factors(self, times: Array, trial: Array, step: float) -> tuple[Array, Array]:
         count = self.field.count

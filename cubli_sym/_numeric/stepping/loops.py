@@ -15,6 +15,7 @@ from typing import Any, TypeVar
 import numba
 import numpy as np
 from llvmlite import ir
+from numba.core import cgutils
 from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import intrinsic, overload, register_jitable
 from numpy.typing import NDArray
@@ -30,6 +31,8 @@ OPTIONS = {"error_model": "numpy", "_nrt": False}
 #: Marks a function that a loop calls, whether the loop is interpreted or compiled.
 part = register_jitable(no_cpython_wrapper=True, no_cfunc_wrapper=True, **OPTIONS)
 
+_BATCH = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64, *[ctypes.c_void_p] * 5)
+_POINT = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_double, *[ctypes.c_void_p] * 3)
 _PATIENCE_SECONDS = 0.25
 _INTERPRETED_SLICE = 8
 _NUMBERS_IN_A_SLICE = 1 << 16
@@ -98,25 +101,40 @@ class Loop:
 def call_batch(address: int, times: Array, inputs: Array, work: Array, out: Array) -> int:
     """Run the routine at a `batch_address` on each time; return how many rows failed."""
     pointers = (x.ctypes.data for x in (times, inputs, work, out))
-    return _BATCH(int(address))(len(times), *pointers, None)
+    return _BATCH(address)(len(times), *pointers, None)
 
 
-_BATCH = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64, *[ctypes.c_void_p] * 5)
+def call_point(address: int, time: float, inputs: Array, work: Array, out: Array) -> int:
+    """Run the routine at a `point_address`; return the code of its failure, or 0."""
+    return _POINT(address)(time, *(x.ctypes.data for x in (inputs, work, out)))
 
 
 @overload(call_batch, jit_options=OPTIONS)
 def _compiled_call_batch(address, times, inputs, work, out):  # type: ignore[no-untyped-def]
-    return lambda address, times, inputs, work, out: _jump(address, times, inputs, work, out)
+    return lambda address, times, inputs, work, out: _jump(
+        np.int64(0), address, (len(times), times, inputs, work, out, None)
+    )
+
+
+@overload(call_point, jit_options=OPTIONS)
+def _compiled_call_point(address, time, inputs, work, out):  # type: ignore[no-untyped-def]
+    return lambda address, time, inputs, work, out: _jump(
+        np.int32(0), address, (time, inputs, work, out)
+    )
 
 
 @intrinsic
-def _jump(_: Any, address: Any, times: Any, inputs: Any, work: Any, out: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        typed = zip(signature.args[1:], values[1:], strict=True)
-        arrays = [context.make_array(kind)(context, builder, value) for kind, value in typed]
-        no_status = ir.Constant(ir.IntType(32).as_pointer(), None)
-        arguments = [arrays[0].nitems, *(array.data for array in arrays), no_status]
-        kind = ir.FunctionType(ir.IntType(64), [argument.type for argument in arguments])
-        return builder.call(builder.inttoptr(values[0], kind.as_pointer()), arguments)
+def _jump(_: Any, like: Any, address: Any, arguments: Any) -> Any:
+    """Call a C function whose result is of the type of `like`. Arrays and None are pointers."""
 
-    return numba.int64(address, times, inputs, work, out), emit
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        def plain(kind: Any, value: Any) -> Any:
+            if isinstance(kind, numba.types.Array):
+                return context.make_array(kind)(context, builder, value).data
+            return cgutils.voidptr_t(None) if kind is numba.none else value
+
+        passed = list(map(plain, arguments, cgutils.unpack_tuple(builder, values[2])))
+        function = ir.FunctionType(values[0].type, [value.type for value in passed])
+        return builder.call(builder.inttoptr(values[1], function.as_pointer()), passed)
+
+    return like(like, address, arguments), emit
