@@ -11,6 +11,7 @@ from sympy.polys.matrices import DomainMatrix
 
 from cubli_sym._algebra.rational import (
     Element,
+    determinant,
     exact_matrices,
     proper_fraction,
     solved,
