@@ -60,7 +60,8 @@ class Routine:
         self._plan, self._outputs = plan, len(plan.sample.results)
         schedule, held = plan.sample.schedule, len(plan.prepare.results)
         self.operations = schedule.operations
-        self.piece = threads.piece_length(schedule.effort(schedule.main) + plan.inputs)
+        self._effort = schedule.effort(schedule.main)
+        self._piece = threads.piece_length(self._effort + plan.inputs)
         # One place more than there are tables, so that `work` is never empty.
         places = held + len(plan.tables) + 1 + np.cumsum([0, *map(len, plan.tables)])
         self._blank_work = np.concatenate([np.zeros(held), places, *plan.tables])
@@ -93,7 +94,7 @@ class Routine:
     @property
     def _lanes(self) -> int:
         # A short formula is one chain of dependent operations: several registers hide its latency.
-        registers = 4 if self.operations < 200 else 2 if self.operations < 800 else 1
+        registers = 4 if self._effort < 200 else 2 if self._effort < 800 else 1
         return registers * machine.register_lanes()
 
     def failure(self, code: int) -> Failure:
@@ -187,10 +188,10 @@ class Routine:
 
     def _first_failure(self, count: int, run: Callable[..., int]) -> tuple[int, Failure] | None:
         """Run all samples. Only a piece that fails is run again, to learn where and why."""
-        start = threads.first_failing(count, self.piece, run) if count else None
+        start = threads.first_failing(count, self._piece, run) if count else None
         if start is None:
             return None
-        codes = np.empty(min(self.piece, count - start), np.int32)
+        codes = np.empty(min(self._piece, count - start), np.int32)
         run(start, start + len(codes), address(codes))
         row = int(np.flatnonzero(codes)[0])
         return start + row, self.failure(codes[row])

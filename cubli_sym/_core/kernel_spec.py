@@ -29,7 +29,7 @@ class Numbers(Protocol):
     """The precise constants at one set of values."""
 
     @property
-    def end(self) -> float | None: ...
+    def end(self) -> float: ...
 
     def constant(self, expression: sp.Expr, /) -> float: ...
 
@@ -87,14 +87,14 @@ class KernelSpec:
         inputs = tuple(self.inputs.values())
         given = (x for x in self.constants.given(self.program, outputs) if x not in inputs)
         constants = {x: numbers.constant(x) for x in given}
-        if numbers.end is not None:
+        if self.duration is not None:
             constants[_END] = numbers.end
         routine = compile_routine(
             numbers.guided(self.program, outputs),
             inputs=inputs,
             parameters=tuple(constants),
             outputs=outputs,
-            duration=_END if _END in constants else None,
+            duration=None if self.duration is None else _END,
         )
         return Setting(routine, constants)
 
