@@ -8,7 +8,7 @@ from typing import Any
 
 import sympy as sp
 
-from cubli_sym._algebra.symbols import TIME, parts_of, stem_of
+from cubli_sym._algebra.symbols import TIME, order_of, parts_of, stem_of
 from cubli_sym._errors import NoClosedFormError
 from cubli_sym._render.layout import Layout, Piece
 from cubli_sym._render.notation import Notation
@@ -66,10 +66,10 @@ def equations_latex(
     """Return equations as ``align*`` blocks, or as a whole document that holds them.
 
     A left side among `signals` is written f(t), and polynomials in t/`duration`. With `most`, only
-    that many equations are set, and a last line counts the rest.
+    that many equations are set, as wide as a notebook, and a last line counts the rest.
     """
     try:
-        page = _DOCUMENT_WIDTH if standalone else _ARTICLE_WIDTH
+        page = _DOCUMENT_WIDTH if standalone or most is not None else _ARTICLE_WIDTH
         groups = list(_Page(equations[:most], page, signals, duration).groups())
     except RecursionError:
         raise NoClosedFormError(
@@ -120,8 +120,10 @@ class _Page:
 
         self.equations = [(prepared(left), prepared(right)) for left, right in equations]
         parts = parts_of(side for sides in self.equations for side in sides if side is not None)
-        notation = Notation([TIME, *(x for x in parts if x.is_Symbol and x != RATIO)])
-        self.printer = Printer(notation, signals)
+        symbols = [x for x in parts if x.is_Symbol and x != RATIO]
+        notation = Notation([TIME, *symbols])
+        self.signals = frozenset(map(stem_of, signals))
+        self.printer = Printer(notation, [*signals, *filter(order_of, symbols)])
         if scaled:
             self.printer.texts[RATIO] = rf"\frac{{t}}{{{notation.latex(duration)}}}"
 
@@ -145,8 +147,10 @@ class _Page:
     def _left(self, left: sp.Expr | None) -> str:
         if left is None:
             return ""
-        is_signal = left.is_Symbol and stem_of(left) in self.printer.signals
-        return self.printer.called(left, TIME) if is_signal else self.printer.text(left)
+        return self.printer.called(left, TIME) if self._is_signal(left) else self.printer.text(left)
+
+    def _is_signal(self, left: sp.Expr | None) -> bool:
+        return isinstance(left, sp.Symbol) and stem_of(left) in self.signals
 
     def _lines(self, left: sp.Expr | None, right: sp.Expr) -> list[str]:
         name = self._left(left)
@@ -159,6 +163,8 @@ class _Page:
             before = [Piece(name)] if left.is_Symbol else self.layout.pieces(left)
             after, *rest = self.layout.pieces(right)
             start, pieces = "&", [*before, Piece(f"= {after.text}"), *rest]
+        if self._is_signal(left):
+            self.layout.remember(name, right)
         first, *others = self.layout.lines(pieces)
         return [start + first, *(rf"&\quad {line}" for line in others)]
 

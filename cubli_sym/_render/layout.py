@@ -37,6 +37,7 @@ class Layout:
         self.room = room
         #: The abbreviations that are in use and still have to be stated, as (name, meaning).
         self.pending: deque[tuple[sp.Expr, sp.Basic]] = deque()
+        self._stated: dict[sp.Basic, sp.Expr] = {}
         self._names: dict[sp.Basic, sp.Expr] = {}
         self._arguments: dict[sp.Basic, tuple[sp.Symbol, ...]] = {TIME: (TIME,), RATIO: (TIME,)}
 
@@ -45,6 +46,8 @@ class Layout:
 
     def pieces(self, expression: sp.Basic) -> list[Piece]:
         """Return a formula in the pieces between which its lines may break."""
+        if not self.fits(expression):
+            expression = expression.xreplace(self._stated)
         if self.fits(expression):
             return [Piece(self.printer.text(expression))]
         if expression.is_Integer:
@@ -61,16 +64,26 @@ class Layout:
         return self._pieces(expression, self.room - _MARGIN, 0)
 
     def lines(self, pieces: list[Piece]) -> list[str]:
-        lines, used = [pieces[0].text], width(pieces[0].text)
-        for piece in pieces[1:]:
-            size = width(piece.text) + 0.2
-            if used + size <= self.room:
+        sizes = [width(piece.text) + 0.2 for piece in pieces]
+        lines, used = [pieces[0].text], sizes[0]
+        for index, piece in enumerate(pieces[1:], 1):
+            # The first factor of a term is not left alone at the end of a line.
+            leads = not piece.is_factor and any(x.is_factor for x in pieces[index + 1 : index + 2])
+            if used + sum(sizes[index : index + 1 + leads]) <= self.room:
                 lines[-1] = (joined if piece.is_factor else " ".join)([lines[-1], piece.text])
-                used += size
+                used += sizes[index]
             else:
                 lines.append(rf"\times {piece.text}" if piece.is_factor else piece.text)
                 used = width(lines[-1])
         return lines
+
+    def remember(self, name: str, formula: sp.Expr) -> None:
+        """Let later formulas that are too wide refer to this one by its name."""
+        if not self.fits(formula, self.room / 3):
+            stand_in = sp.Dummy()
+            self.printer.texts[stand_in] = name
+            self._arguments[stand_in] = tuple(self._variables(formula))
+            self._stated |= {formula: stand_in, -formula: -stand_in}
 
     def _pieces(self, expression: sp.Basic, room: float, depth: int) -> list[Piece]:
         if isinstance(expression, sp.MatrixExpr) or not (expression.is_Add or expression.is_Mul):

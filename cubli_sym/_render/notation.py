@@ -16,6 +16,8 @@ from cubli_sym._render.width import width
 
 _LONGEST_WORD = 40
 _WIDEST_WORD = 17.0
+# Over a longer word than this, in em, dots are overlooked, and primes take their place.
+_WIDEST_DOTTED = 5.0
 _DEEPEST_PARTIAL = 4
 
 _LETTER = "|".join([*sorted(GREEK.values(), key=len, reverse=True), f"[A-Za-z{''.join(GREEK)}]"])
@@ -36,11 +38,12 @@ class Name:
 
     def latex(self, order: int = 0, *, inline: bool = False) -> str:
         """Return the name of its time derivative of that order."""
-        text = _DOTS[order].format(self.head) if order < len(_DOTS) else self.head
+        dotted = order < len(_DOTS) and width(self.head) <= _WIDEST_DOTTED
+        text = _DOTS[order].format(self.head) if dotted else self.head
         if self.subscripts:
             text += f"_{{{','.join(self.subscripts)}}}"
-        if order >= len(_DOTS):
-            text += f"^{{({order})}}"
+        if not dotted:
+            text += "'" * order if order < len(_DOTS) else f"^{{({order})}}"
         if not self.variables:
             return text
         count = f"^{{{len(self.variables)}}}" if len(self.variables) > 1 else ""

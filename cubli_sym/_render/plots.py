@@ -53,9 +53,10 @@ def plot_signals(
                 entries["measured"] = _points(axes, *data[name])
             if name in columns:
                 (entries[_label(name)],) = axes.plot(times, columns[name], linewidth=1.4)
+            colour = "C3" if len(names) == 1 else axes.lines[-1].get_color()
             for level in limits.get(name, ()):
                 if level is not None and math.isfinite(level):
-                    entries["limit"] = axes.axhline(level, color="C3", linestyle="--", linewidth=1)
+                    entries["limit"] = axes.axhline(level, color=colour, ls="--", linewidth=1)
         unit = f" ({_plain(units[title])})" if units.get(title) else ""
         axes.set_ylabel(_wrapped(_label(title)) + unit)
         _finish(axes, entries, lowest=index % down == down - 1 or index == len(panels) - 1)

@@ -27,11 +27,12 @@ _MOST_MATRIX_COLUMNS = 10
 class Printer(LatexPrinter):
     """SymPy's printer with our names. It prints each distinct subexpression once."""
 
-    def __init__(self, notation: Notation, signals: Collection[sp.Symbol] = ()) -> None:
+    def __init__(self, notation: Notation, moving: Collection[sp.Symbol]) -> None:
         options = {"ln_notation": True, "inv_trig_style": "full", "imaginary_unit": "ri"}
         super().__init__({**options, "diff_operator": "rd"})
         self.notation = notation
-        self.signals = frozenset(map(stem_of, signals))
+        # What moves in time comes after the constants in a product.
+        self._moving = frozenset(map(stem_of, moving))
         #: The LaTeX of what has been printed, and of symbols that stand for something else.
         self.texts: dict[sp.Basic, str] = {}
 
@@ -84,8 +85,7 @@ class Printer(LatexPrinter):
     def _factor_rank(self, factor: sp.Expr) -> tuple[int, str]:
         base = factor.base if factor.is_Pow else factor
         if base.is_Symbol:
-            moves = order_of(base) > 0 or stem_of(base) in self.signals
-            rank = 3 if _is_variable(base) else 2 if moves else 1
+            rank = 3 if _is_variable(base) else 2 if stem_of(base) in self._moving else 1
         elif isinstance(base, sp.Integral | sp.Sum | sp.Piecewise):
             rank = 6
         else:
@@ -137,7 +137,7 @@ class Printer(LatexPrinter):
         if base.is_Function and hasattr(base, "_latex") and exponent.is_Integer:
             return self._print(base, exp=raised)
         text = self.text(base)
-        bare = base.is_Atom and not re.search(r"\^|\\frac|^-", text)
+        bare = base.is_Atom and not re.search(r"\^|\\frac|^-|'$", text)
         return f"{text if bare or isinstance(base, sp.Abs) else _brackets(text)}^{{{raised}}}"
 
     def _print_matrix_contents(self, matrix: sp.MatrixBase) -> str:
@@ -224,7 +224,7 @@ def _fraction(number: sp.Number) -> tuple[str, str]:
     if not number.is_Rational:
         return sp.latex(number), ""
     top, bottom = number.p, number.q
-    if (bottom == 10 or (bottom > 20 and bottom % 5 == 0)) and 10**400 % bottom == 0:
+    if bottom % 5 == 0 and 10**400 % bottom == 0:
         places = next(n for n in range(401) if 10**n % bottom == 0)
         digits = Decimal(top * 10**places // bottom).as_tuple().digits
         mantissa, _, exponent = str(Decimal((0, digits, -places))).partition("E")

@@ -23,6 +23,13 @@ class at(sp.Function):
 
     nargs = 3
 
+    @classmethod
+    def eval(cls, quantity: sp.Expr, time: sp.Expr, side: sp.Integer) -> sp.Expr | None:
+        """Give way to plain SymPy once the symbols have become the user's functions of time."""
+        call = quantity.expr if isinstance(quantity, sp.Derivative) else quantity
+        plain = isinstance(call, AppliedUndef) and not side
+        return quantity.subs(call.args[0], time) if plain else None
+
     def _latex(self, printer: Any, exp: str | None = None) -> str:
         quantity, time, side = self.args
         when = printer._print(time)
@@ -107,7 +114,9 @@ def _equations(
         case Root():
             return [(residual, sp.S.Zero) for residual in step.residuals]
         case State():
-            start = at(step.initial, 0, 0) if moving(step.initial) else step.initial
+            start = step.initial.xreplace({TIME: sp.S.Zero})
+            if moving(start) or start.has(sp.nan, sp.zoo):
+                start = at(step.initial, 0, 0)
             # A noncausal state has no start of its own: it is the bounded solution.
             starts = [] if step.noncausal else [(at(step.target, 0, 0), start)]
             return [(rate(step.target), step.rate), *starts]

@@ -20,7 +20,7 @@ _TALL = re.compile(r"\\frac|\\int|\\sum|\\prod|\\begin")
 _SCRIPT_SCALE = 0.8
 _WIDTHS = {
     **dict.fromkeys("0123456789", 0.5),
-    **dict.fromkeys("ijlt.|!;:", 0.38),
+    **dict.fromkeys("ijlt.|!;:'", 0.38),
     **dict.fromkeys("()[],", 0.45),
     **dict.fromkeys("mw", 0.88),
     **dict.fromkeys("MW", 1.1),

@@ -45,7 +45,8 @@ def shown(expression, **options):
         ("x_max", r"x_{\mathrm{max}}"),
         ("θ₁", r"\theta_{1}"),
         ("lambda", r"\lambda"),
-        ("wheel_speed", r"\mathrm{wheel\_speed}"),
+        ("wheel_speed''", r"\mathrm{wheel\_speed}''"),
+        ("elbow'", r"\dot{\mathrm{elbow}}"),
         ("theta.a20", r"a_{\theta,20}"),
         ("wrist_3_link.mass", r"\mathrm{mass}_{\mathrm{wrist\_3\_link}}"),
         ("d(u)/d(a)'", r"\frac{\partial \dot{u}}{\partial a}"),
@@ -96,6 +97,12 @@ def test_decimals_stay_decimals_and_fractions_fractions():
 
 def test_a_signal_is_a_function_of_time_on_the_left_only():
     assert r"y(t) &= x" in equations_latex([(y, x)], standalone=False, signals=[x, y])
+
+
+def test_a_long_formula_refers_to_a_signal_stated_above():
+    equations = [(x, LONG.subs(x, TIME)), (y, sp.sin(LONG.subs(x, TIME)) / 2)]
+    latex = equations_latex(equations, standalone=False, signals=[x, y])
+    assert r"y(t) &= \frac{\sin{\left(x(t) \right)}}{2}" in latex
 
 
 def test_a_step_function_is_not_called_theta():

@@ -2,10 +2,11 @@ import pickle
 
 import sympy as sp
 
+import cubli_sym as cs
 from cubli_sym._algebra.symbols import TIME, symbol
 from cubli_sym._program.steps import At, Let, Linear, Peak, Quad, Root, State
 from cubli_sym._render.latex import equations_latex
-from cubli_sym._render.steps import Steps, step_equations
+from cubli_sym._render.steps import Steps, at, step_equations
 
 a, x, y, u, v, tau = map(symbol, ("a", "x", "y", "u", "v", "tau"))
 ONE = sp.S.One
@@ -21,6 +22,7 @@ def test_a_state_has_a_rate_and_a_start():
 
 def test_a_start_that_varies_is_taken_at_time_zero():
     assert texts(Let(y, sp.cos(TIME)), State(x, y, y))[-1] == "x(0) = y(0)"
+    assert texts(State(x, a, sp.cos(TIME)))[-1] == "x(0) = 1"
 
 
 def test_a_noncausal_state_claims_no_start():
@@ -36,6 +38,13 @@ def test_an_integral_does_not_take_a_signal_for_a_constant():
     integral = step_equations(steps)[-1][1]
     assert str(integral) == "Integral(a*x(t), (t, 0, tau))"
     assert integral.doit().has(sp.Integral)
+
+
+def test_the_user_gets_a_start_as_plain_sympy():
+    motion = cs.Trajectory({"u": "t"}, duration=1)
+    steps = cs.System("x' = u", inputs=["u"]).simulate(motion, initial={"x": 2}).steps()
+    assert "x(0) = 2" in [f"{step.lhs} = {step.rhs}" for step in steps]
+    assert not any(step.has(at) for step in steps)
 
 
 def test_a_wide_linear_system_says_what_it_minimises():
