@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -10,6 +9,7 @@ import sympy as sp
 from numpy.typing import ArrayLike, NDArray
 
 from cubli_sym._algebra.symbols import TIME, rate, symbols_in
+from cubli_sym._codegen.arrays import real_array
 from cubli_sym._errors import InputError, MissingValueError, listed
 from cubli_sym._multibody.description import Description
 from cubli_sym._multibody.equations import Equations
@@ -56,8 +56,8 @@ class JointFunction:
         if missing := sorted(x.name for x in free if x.name not in values):
             raise MissingValueError(f"no value for {listed(missing)}. Give it in values=.")
         inputs = [rate(q, order) for order in range(len(arguments)) for q in equations.coordinates]
-        self.routine = compile_routine(program, inputs=inputs, parameters=free, outputs=outputs)
-        self._work = self.routine.prepare([values[x.name] for x in free])
+        self._routine = compile_routine(program, inputs=inputs, parameters=free, outputs=outputs)
+        self._work = self._routine.prepare([values[x.name] for x in free])
 
     def __call__(self, *given: ArrayLike) -> Array:
         arrays = [self._array(*pair) for pair in zip(given, self._arguments, strict=True)]
@@ -68,16 +68,11 @@ class JointFunction:
             raise InputError(
                 f"the shapes of {listed(self._arguments)} disagree: {shapes}."
             ) from None
-        count = math.prod(shape[:-1])
-        rows = [np.broadcast_to(array, shape).reshape(count, shape[-1]) for array in arrays]
-        found = self.routine.evaluate(self._work, np.zeros(count), np.hstack(rows))
-        return found.reshape(*shape[:-1], found.shape[-1])
+        whole = tuple(x if x.shape == shape else np.broadcast_to(x, shape) for x in arrays)
+        return self._routine.evaluate(self._work, None, whole)
 
     def _array(self, given: ArrayLike, name: str) -> Array:
-        try:
-            array = np.asarray(given).astype(np.float64, casting="same_kind", copy=False)
-        except (TypeError, ValueError):
-            raise InputError(f"{name} must be an array of real numbers.") from None
+        array = real_array(given, name)
         if array.ndim == 0:
             return np.full(len(self._joints), array)
         if array.shape[-1] != len(self._joints):

@@ -14,7 +14,7 @@ from cubli_sym._models.model import Dynamics, Guard, Known
 from cubli_sym._multibody.blocks import Block, blocks, matching, pattern_of, solve
 from cubli_sym._multibody.description import Description, effort_name
 from cubli_sym._multibody.equations import Equations
-from cubli_sym._multibody.guards import Closed, Gap, Regular
+from cubli_sym._multibody.guards import Closed, Gap, Posed, Regular
 from cubli_sym._multibody.loops import Loops
 from cubli_sym._multibody.partition import Partition, partition, require_free, unreached
 from cubli_sym._multibody.spatial import Matrix, applied, transposed
@@ -45,7 +45,8 @@ def forward_dynamics(description: Description, roles: Roles, known: Known) -> Dy
     """Return the motion that the efforts cause. The independent joints are the states."""
     equations, joints = Equations(description), description.joints
     writer, powered = equations.writer, roles.powered(joints)
-    chosen = partition(equations, known, given=known.start, actuated=powered)
+    started = {name.rstrip("'") for name in known.start}
+    chosen = partition(equations, known, given=started, actuated=powered)
     # Each loop is closed from a guess that moves along with it, and so keeps to its branch.
     guides = {j: writer.name(f"{joints[j]}_guess") for j in chosen.dependent}
     derivation = _Derivation(equations, chosen, guides, NumericalError)
@@ -219,8 +220,11 @@ class _Derivation:
         for signal, formula in equations.links().items():
             self._writer.define(signal, formula)
         guards: list[Guard] = []
+        offsets, jacobians = tuple(description.offsets()), tuple(self._loops.jacobians)
+        if jacobians:
+            guards.append(Posed(jacobians, offsets))
         if self._gaps:
-            guards.append(Closed(tuple(self._gaps), tuple(description.offsets())))
+            guards.append(Closed(tuple(self._gaps), offsets))
         if self._grips:
             guards.append(Regular(tuple(self._grips)))
         signals = {name: symbol(name) for name in (*computed, *description.reactions)}
@@ -228,7 +232,7 @@ class _Derivation:
             *signals.values(),
             *(rate(q, order) for q in equations.coordinates for order in (1, 2)),
             *(gap.expression for gap in self._gaps),
-            *(x for matrix, _ in self._grips for row in matrix for x in row),
+            *(x for matrix, _ in (*self._grips, *jacobians) for row in matrix for x in row),
         ]
         program = self._writer.program(needed, (x.name for x in inputs.values()))
         kept = {x: start for x, start in (starts or {}).items() if x in program.definitions}

@@ -89,7 +89,7 @@ class Equations:
     @functools.cached_property
     def constraints(self) -> tuple[Constraint, ...]:
         """The rows of h that are not zero by construction."""
-        rows = []
+        rows: list[Constraint] = []
         for loop in self.description.loops:
             frame = self.tree.junction(*loop.ends) if loop.ends else GROUND
             for component, residual in enumerate(self.readable(self._residuals(loop, frame))):

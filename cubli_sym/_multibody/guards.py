@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 import sympy as sp
 
-from cubli_sym._multibody.assembly import Array, size_of
+from cubli_sym._multibody.assembly import RANK_TOLERANCE, Array, size_of
 from cubli_sym._multibody.spatial import Matrix, Vector
 from cubli_sym._numeric.evaluation import Evaluation
 from cubli_sym._program.steps import Failure
@@ -67,12 +67,29 @@ class Regular:
                 raise failure.error(time)
 
 
+@dataclass(frozen=True)
+class Posed:
+    """The Jacobians of loops that stand still are regular. Moving loops are tracked instead."""
+
+    jacobians: tuple[tuple[Matrix, Failure], ...]
+    offsets: tuple[Vector, ...]
+
+    def check(self, evaluation: Evaluation) -> None:
+        for matrix, failure in self.jacobians:
+            entries = [x for row in matrix for x in row]
+            if not any(map(evaluation.program.varies, entries)):
+                numbers = np.reshape(evaluation.constants(entries), (len(matrix), -1))
+                size = min(size_of(self.offsets, evaluation.values), 1.0)
+                if np.linalg.svd(numbers, compute_uv=False)[-1] < RANK_TOLERANCE * size:
+                    raise failure.error(0.0)
+
+
 def _times(evaluation: Evaluation, expressions: Sequence[sp.Expr]) -> Array:
     return np.union1d(np.linspace(0, evaluation.end, _SAMPLES), evaluation.mesh(expressions))
 
 
 def _singular_time(sampled: Callable[[Array], Array], times: Array, looks: int) -> float | None:
-    """Return the first time at which the matrix is singular, or reverses however close one looks."""
+    """Return the first time at which the matrix is singular, or reverses at every scale."""
     matrices = sampled(times)
     singular = np.linalg.svd(matrices, compute_uv=False)[:, -1] < _SINGULAR
     reverses = np.linalg.slogdet(matrices[:-1] @ matrices[1:].transpose(0, 2, 1)).sign < 0

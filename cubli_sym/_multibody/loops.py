@@ -16,7 +16,7 @@ from cubli_sym._multibody.blocks import Block, blocks, solve
 from cubli_sym._multibody.equations import Equations
 from cubli_sym._multibody.guards import Gap
 from cubli_sym._multibody.partition import Partition
-from cubli_sym._multibody.spatial import transposed
+from cubli_sym._multibody.spatial import Matrix, transposed
 from cubli_sym._multibody.writer import dot
 from cubli_sym._program.steps import Failure, Root
 
@@ -40,6 +40,8 @@ class Loops:
         self._slopes = [equations.jacobian[i] for i in chosen.rows]
         self._square = tuple(tuple(row[j] for j in chosen.dependent) for row in self._slopes)
         self._unknowns = [equations.coordinates[j] for j in chosen.dependent]
+        #: The Jacobian of each root that closes a loop of bodies.
+        self.jacobians: list[tuple[Matrix, Failure]] = []
         self._write_positions([guesses[j] for j in chosen.dependent])
         #: For each independent joint, the rates of all the joints while it alone moves.
         self.motions = {u: self._motion(u) for u in chosen.independent}
@@ -116,8 +118,11 @@ class Loops:
                 rest = writer.substituted(residuals, {targets[0]: sp.S.Zero})[0]
                 writer.define(targets[0], -rest / slope)
             else:
-                guess = tuple(guesses[j] for j in columns)
-                writer.add(Root(targets, residuals, guess, self._failure((rows, columns))))
+                failure = self._failure((rows, columns))
+                writer.add(Root(targets, residuals, tuple(guesses[j] for j in columns), failure))
+                if all(self._rows[i].loop.kind != "equation" for i in rows):
+                    block = tuple(tuple(self._square[i][j] for j in columns) for i in rows)
+                    self.jacobians.append((block, failure))
 
     def _motion(self, freedom: int) -> list[sp.Expr]:
         motion = [sp.S.Zero] * len(self._equations.coordinates)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NoReturn
 
 from numpy.typing import ArrayLike
@@ -17,11 +17,12 @@ from cubli_sym._multibody.arrays import Array, JointFunction, effort_function, m
 from cubli_sym._multibody.description import Description
 from cubli_sym._multibody.dynamics import Roles
 from cubli_sym._multibody.equations import Equations
+from cubli_sym._multibody.faults import check
 from cubli_sym._multibody.model import MechanismModel
 from cubli_sym._multibody.model_file import ModelFile
 from cubli_sym._multibody.partition import partition
 from cubli_sym._multibody.parts import Body, Formula, Link, Loop, Place
-from cubli_sym._multibody.reading import check, described, with_laws
+from cubli_sym._multibody.reading import described, with_closures, with_laws
 from cubli_sym._render.tables import html_table
 
 
@@ -106,7 +107,7 @@ class Mechanism:
         self,
         *,
         joints: Mapping[Any, Formula] | None = None,
-        links: Mapping[str, Formula] | None = None,
+        links: Mapping[str, Formula] | Iterable[Link] | None = None,
         points: Mapping[Place, Sequence[Formula]] | None = None,
     ) -> Mechanism:
         """Return the mechanism with more passive forces. They add to those that it has.
@@ -119,7 +120,7 @@ class Mechanism:
         joints
             The force or torque in each joint, positive along its coordinate: ``"-c*q'"``.
         links
-            The tension of each link: ``"k*(spring.length - 0.1)"``.
+            The tension of each link: ``"k*(spring.length - 0.1)"``. Or a list of new links.
         points
             For a body, or ``(body, (x, y, z))``, the force there in the ground's axes. With six
             entries, the last three are a torque on the body.
@@ -134,6 +135,19 @@ class Mechanism:
         names = self._names.copy()
         description = with_laws(self._description, joints, links, points, names)
         return self._of(description, self._values, names)
+
+    def with_loops(self, loops: Iterable[Loop]) -> Mechanism:
+        """Return the mechanism with more loops: those that its file has no way to state.
+
+        Examples
+        --------
+        >>> from cubli_sym.multibody import Body, Joint, Loop, Mechanism
+        >>> wheels = Mechanism([Body(x, Joint.revolute(x), inertia=1) for x in "ab"])
+        >>> wheels.with_loops([Loop.equation("gears", "b = -3*a")]).system().inputs
+        ('a.effort',)
+        """
+        names = self._names.copy()
+        return self._of(with_closures(self._description, loops, names), self._values, names)
 
     def system(
         self, *, actuated: Iterable[Any] | None = None, driven: Iterable[Any] | None = None
@@ -228,27 +242,20 @@ class Mechanism:
 
     def __repr__(self) -> str:
         loops = [loop.name for loop in self._description.loops]
-        return f"Mechanism(joints: {listed(self.joints)}{f'; loops: {listed(loops)}' if loops else ''})"
+        closed = f"; loops: {listed(loops)}" if loops else ""
+        return f"Mechanism(joints: {listed(self.joints)}{closed})"
 
     def _repr_html_(self) -> str:
+        return html_table(("name", "kind", "from", "to", "marked"), self._rows(), "Mechanism")
+
+    def _rows(self) -> Iterator[tuple[str, ...]]:
         description, marks = self._description, self._description.marks
         roles = {"actuated": marks.actuated, "driven": marks.driven, "mimic": description.mimics}
-        rows = [
-            (
-                joint.name,
-                joint.kind,
-                body.parent or "ground",
-                body.name,
-                ", ".join(role for role, names in roles.items() if joint.name in names),
-            )
-            for body in description.bodies
-            for joint in body.joints
-            if joint.kind != "fixed"
-        ]
-        for kind, part in (
-            *((f"{x.kind} loop", x) for x in description.loops),
-            *(("link", x) for x in description.links),
-        ):
-            first, second = [end.body or "ground" for end in part.ends] or ["", ""]
-            rows.append((part.name, kind, first, second, ""))
-        return html_table(("name", "kind", "from", "to", "marked"), rows, "Mechanism")
+        for body in description.bodies:
+            for joint in (x for x in body.joints if x.kind != "fixed"):
+                marked = ", ".join(role for role, names in roles.items() if joint.name in names)
+                yield joint.name, joint.kind, body.parent or "ground", body.name, marked
+        for loop in description.loops:
+            yield loop.name, f"{loop.kind} loop", *(end.body or "ground" for end in loop.ends)
+        for link in description.links:
+            yield link.name, "link", *(end.body or "ground" for end in link.ends)

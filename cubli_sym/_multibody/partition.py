@@ -95,6 +95,6 @@ def _tiers(
     for rank in range(3):
         group = [j for j, name in enumerate(joints) if ranks[name] == rank]
         yield [j for j in group if joints[j] in marked], _WEAK / 10
-        for j in sorted(reversed(group), key=lambda j: joints[j] in actuated):
+        for j in sorted(group, key=lambda j: (joints[j] in actuated, -j)):
             yield [j], _WEAK
         yield group, 0.0

@@ -53,7 +53,7 @@ class Joint(_Part):
         A body or its name. The ground is None, or "ground", "base" or "world" where no body has
         that name. A body's later joints follow its first, and need no parent.
     axis
-        Three numbers of any length, or one of "x", "y", "z", "-x", "-y", "-z", in the joint's frame.
+        A direction in the joint's frame: three numbers, or "x", "y", "z", "-x", "-y" or "-z".
     at
         The joint's place in the parent's frame, in m.
     rpy

@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 import dataclasses
-from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, TypeVar
 
 import sympy as sp
 
 from cubli_sym._algebra.names import Names, entries_of, listing, name_of
-from cubli_sym._algebra.symbols import TIME, order_of, stem_of, symbol, symbols_in
-from cubli_sym._errors import InputError, ModelError, listed, unknown_name
+from cubli_sym._errors import InputError, ModelError, unknown_name
 from cubli_sym._multibody.description import (
     Articulation,
     Closure,
@@ -20,15 +18,13 @@ from cubli_sym._multibody.description import (
     Point,
     Solid,
     Span,
-    effort_name,
 )
+from cubli_sym._multibody.faults import check
 from cubli_sym._multibody.parts import Body, Joint, Link, Loop, frozen
 from cubli_sym._multibody.spatial import IDENTITY, ORIGIN, Matrix, Vector, scaled
 
 _GROUNDS = ("ground", "base", "world")
 _AXES = dict(zip("xyz", IDENTITY, strict=True))
-# CAD programs write noise of either sign where an inertia is zero.
-_NOISE = 1e-12
 
 Part = TypeVar("Part")
 
@@ -44,12 +40,25 @@ def described(bodies: Any, loops: Any, links: Any, gravity: Any, names: Names) -
     )
 
 
+def with_closures(description: Description, loops: Any, names: Names) -> Description:
+    reader = _Reader(names, [body.name for body in description.bodies])
+    more = map(reader.loop, _parts(loops, Loop, "loops"))
+    return dataclasses.replace(description, loops=(*description.loops, *more))
+
+
 def with_laws(
     description: Description, joints: Any, links: Any, points: Any, names: Names
 ) -> Description:
     """Return the description with more forces, which add to those that it has."""
     reader = _Reader(names, [body.name for body in description.bodies])
     forces = [(name, names.read(law)) for name, law in entries_of(joints, "joints")]
+    if not isinstance(links, Mapping | None):
+        more = map(reader.link, _parts(links, Link, "links"))
+        description, links = (
+            dataclasses.replace(description, links=(*description.links, *more)),
+            None,
+        )
+        check(description, {})
     spans = {link.name: link for link in description.links}
     for name, _ in forces:
         if name not in description.moving:
@@ -68,19 +77,6 @@ def with_laws(
         links=tuple(spans.values()),
         loads=(*description.loads, *loads),
     )
-
-
-def check(description: Description, values: Mapping[str, float]) -> None:
-    """Raise one error that names every fault."""
-    faults = [
-        *_name_faults(description),
-        *_tree_faults(description),
-        *_mass_faults(description, values),
-        *_formula_faults(description),
-    ]
-    if faults:
-        more = [f"There are {len(faults) - 8} more faults."] if len(faults) > 8 else []
-        raise ModelError("\n".join([*faults[:8], *more]))
 
 
 class _Reader:
@@ -183,87 +179,3 @@ def _text(name: Any, what: str) -> str:
     if not isinstance(name, str) or not name.strip():
         raise InputError(f"the name of {what} must be text, not {str(name)[:60]!r}.")
     return name
-
-
-def _repeated(names: Iterable[str]) -> list[str]:
-    return [name for name, count in Counter(names).items() if count > 1]
-
-
-def _signals(description: Description) -> Iterator[str]:
-    yield from (x.name for body in description.bodies for x in body.joints if x.kind != "fixed")
-    yield from map(effort_name, description.joints)
-    yield from description.reactions
-
-
-def _name_faults(description: Description) -> Iterator[str]:
-    for kind, names in (
-        ("bodies", (body.name for body in description.bodies)),
-        ("joints, loops or links", (x for x in _signals(description) if not x.endswith(".effort"))),
-    ):
-        if repeated := _repeated(names):
-            yield f"several {kind} give the name {listed(repeated)}. Rename them."
-    if odd := [name for name in description.moving if name == "t" or name.endswith("'")]:
-        yield f"a joint cannot be called {listed(odd)}: t is the time, and a prime a derivative."
-    if not description.joints:
-        yield "no joint moves. Give a body a revolute or a prismatic joint."
-    for joint in description.moving.values():
-        if joint.axis == ORIGIN:
-            yield f"the axis of joint {joint.name!r} is zero. Give it a direction."
-
-
-def _tree_faults(description: Description) -> Iterator[str]:
-    parents = {body.name: body.parent for body in description.bodies}
-    settled: set[str | None] = {None}
-    for body in description.bodies:
-        path: dict[str, None] = {}
-        name: str | None = body.name
-        while name in parents and name not in settled and name not in path:
-            path[name], name = None, parents[name]
-        if name in path:
-            cycle = list(path)[list(path).index(str(name)) :]
-            yield (
-                f"the parents of {listed(cycle)} form a cycle. Attach one of them towards the "
-                "ground, and close the cycle with a Loop."
-            )
-        elif name not in settled:
-            missing = unknown_name(str(name), [*parents, "ground"], "body")
-            yield f"the parent of {list(path)[-1]!r} is missing: {missing}"
-        settled.update(path)
-
-
-def _mass_faults(description: Description, values: Mapping[str, float]) -> Iterator[str]:
-    numbers = {symbol(name): sp.Float(value) for name, value in values.items()}
-    for body in description.bodies:
-        mass, *moments = (
-            x.xreplace(numbers) for x in (body.mass, *(body.inertia[i][i] for i in range(3)))
-        )
-        if mass.is_number and float(mass) < 0:
-            yield f"body {body.name!r} has the negative mass {float(mass):g}. Make it 0 or more."
-        if any(x.is_number and float(x) < -_NOISE for x in moments):
-            yield f"body {body.name!r} has a negative moment of inertia. Make it 0 or more."
-        pairs = ((body.inertia[i][j], body.inertia[j][i]) for i, j in ((0, 1), (0, 2), (1, 2)))
-        gaps = (sp.expand(a - b) for a, b in pairs if a != b)
-        if any(not gap.is_number or abs(gap) > _NOISE for gap in gaps):
-            yield f"the inertia of body {body.name!r} is not symmetric. Check its entries."
-
-
-def _formula_faults(description: Description) -> Iterator[str]:
-    measures, signals = description.measures, set(_signals(description))
-    constants = symbols_in(*description.constants())
-    if moving := [x for x in constants if x == TIME or order_of(x) or x.name in measures | signals]:
-        yield (
-            f"masses, places and gravity are constant, so they cannot hold {listed(moving)}. "
-            "Model what moves as a joint, and drive it."
-        )
-    read = symbols_in(*description.laws())
-    others = [x for x in read if stem_of(x) not in measures and (order_of(x) or x.name in signals)]
-    if wrong := others + [x for x in read if stem_of(x) in measures and order_of(x) > 1]:
-        yield (
-            f"a law cannot read {listed(wrong)}. It may read t, parameters, and the value or rate "
-            f"of <link>.length, <body>.x, .y, .z and the joints {listed(description.moving)}."
-        )
-    for loop in description.loops:
-        if rates := [x for x in symbols_in(loop.formula) if order_of(x)]:
-            yield f"loop {loop.name!r} holds {listed(rates)}. State it in positions, not rates."
-        if loop.kind == "rod" and loop.formula.is_number and loop.formula <= 0:
-            yield f"rod {loop.name!r} needs a positive length. Use Loop.ball to join two points."

@@ -8,13 +8,14 @@ a fold or a crossing of branches the steps shrink to nothing, which tells the ti
 from __future__ import annotations
 
 import dataclasses
+import math
 from collections.abc import Iterator
 
 import numpy as np
 from numpy.typing import NDArray
 
 from cubli_sym._algebra.splines import Table, spline
-from cubli_sym._algebra.symbols import TIME
+from cubli_sym._algebra.symbols import TIME, parts_of, symbols_in
 from cubli_sym._errors import NumericalError
 from cubli_sym._numeric.evaluation import Array, Evaluation
 from cubli_sym._program.differentiate import completed, jacobian
@@ -52,9 +53,9 @@ class _Equations:
         program = completed(evaluation.program, root.residuals)
         body = program.body(root)
         inside = {x for step in (root, *body) for x in step.defines}
-        reads = (x for step in (dataclasses.replace(root, guess=()), *body) for x in step.reads)
-        #: What the residuals read from outside, and so what their knots come from.
-        self.sources = tuple(dict.fromkeys(x for x in reads if x not in inside))
+        parts = parts_of((*root.residuals, *(x for step in body for x in step.expressions)))
+        #: The parts of the equations that do not depend on the root. Their knots are its own.
+        self.sources = [x for x in parts if inside.isdisjoint(symbols_in(x))]
         program, rows = jacobian(program, root.residuals, root.targets)
         outputs = (*root.residuals, *(entry for row in rows for entry in row))
         self._bound = evaluation.extended(program).bind(outputs, root.targets)
@@ -107,7 +108,7 @@ class _Equations:
         # Unknowns in unlike units inflate the entries, but not the eigenvalues.
         steady = _largest(change) < _MOST_CHANGE
         doubtful = ~steady & np.isfinite(_largest(change))
-        steady[doubtful] = _largest(np.linalg.eigvals(change[doubtful])) < _MOST_CHANGE / 4
+        steady[doubtful] = _largest(abs(np.linalg.eigvals(change[doubtful]))) < _MOST_CHANGE / 4
         return steady
 
     def require_simple(self, times: Array, points: Array) -> None:
@@ -151,7 +152,8 @@ def _followed(equations: _Equations, start: Array, stops: Array) -> tuple[Array,
             points.append(equations.first(after, here)[None])
             speed = np.zeros_like(start)
         else:
-            raise equations.failure.error(now if now > 1e-6 * end else 0.0)
+            # Rounding blurs a singular posture, so further digits would mislead.
+            raise equations.failure.error(round(now, max(3, 3 - math.floor(math.log10(end)))))
         step = max(step, _SHORTEST_STEP * end / 4)
     raise NumericalError(
         f"a root changes too fast to be followed beyond t = {times[-1][-1]:.6g}. "

@@ -70,7 +70,8 @@ def _read(path: FilePath) -> Array:
     numbers, rows = [], []
     for number, words in _lines(path):
         try:
-            rows.append([float(word) for word in words])
+            # Python alone reads 1_0 as ten.
+            rows.append([float(word.replace("_", "?")) for word in words])
         except ValueError:
             raise InputError(
                 f"{path}, line {number}: {' '.join(words)[:60]!r} is not a row of numbers. A .res "
@@ -93,8 +94,8 @@ def _read(path: FilePath) -> Array:
         )
     for row in np.flatnonzero(np.diff(table[:, 0]) <= 0)[:1]:
         raise InputError(
-            f"{path}, line {numbers[row + 1]}: the time {table[row + 1, 0]:.9g} does not come after "
-            f"{table[row, 0]:.9g}. Remove repeated rows, or write the times with more digits."
+            f"{path}, line {numbers[row + 1]}: the time {table[row + 1, 0]:.9g} does not come "
+            f"after {table[row, 0]:.9g}. Remove repeated rows, or write more digits."
         )
     return table
 

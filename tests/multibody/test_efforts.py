@@ -41,10 +41,11 @@ def random_urdf(seed, size):
         rpy = [random.normal(size=3), quarters, quarters + random.normal() * aligned, aligned][
             i % 4
         ]
+        parent = random.integers(max(i - 3, 0), i)
         joints.append(
-            f'<joint name="j{i}" type="{kind}"><parent link="b{random.integers(max(i - 3, 0), i)}"/>'
+            f'<joint name="j{i}" type="{kind}"><parent link="b{parent}"/>'
             f'<child link="b{i}"/><origin xyz="{words(random.normal(size=3))}" rpy="{words(rpy)}"/>'
-            f'<axis xyz="{words(axis)}"/><limit lower="-9" upper="9" effort="9" velocity="9"/></joint>'
+            f'<axis xyz="{words(axis)}"/><limit effort="9" velocity="9"/></joint>'
         )
     return f'<robot name="r">{"".join(random.permutation(links + joints))}</robot>'
 

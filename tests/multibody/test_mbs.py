@@ -66,7 +66,7 @@ def test_an_ignored_direction_need_not_close(edited):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ("<type>T3</type>", "<type>T4</type>", "line 76: 'T4' is no type"),
+        ("<type>T3</type>", "<type>T4</type>", "line 75: 'T4' is no type"),
         ("<nature>driven", "<nature>drivn", "no nature"),
         ("<mass>5.0", "<mass>5,0", "decimal point"),
         ("<mass>5.0", "<mass>-5.0", "negative mass"),

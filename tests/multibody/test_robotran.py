@@ -144,8 +144,9 @@ def test_the_crank_replays_with_its_user_constraint(outside):
     found = replayed(model.with_loops([screw]).with_forces(points=stop), folder)
     names = ("Firstcut.force_x", "Firstcut.force_z", "screw.force")
     forces = recorded(folder, "Lambda")[:, 1:4]
-    assert_close(np.transpose([found[name] for name in names]), forces, 1e-5)
-    assert abs(efforts(found, model.joints)).max() < 1e-5 * abs(forces).max()
+    # Half a unit in the last of the crank's seven digits moves the force by 1.5e-5 of its peak.
+    assert_close(np.transpose([found[name] for name in names]), forces, 2e-5)
+    assert abs(efforts(found, model.joints)).max() < 2e-5 * abs(forces).max()
 
 
 def test_the_roof_truss_gives_robotrans_actuator_forces(outside):

@@ -6,7 +6,7 @@ import sympy as sp
 
 import cubli_sym as cs
 from cubli_sym import ansatz
-from cubli_sym.multibody import Body, Joint, Loop, Mechanism
+from cubli_sym.multibody import Body, Joint, Loop, Mechanism, read_urdf
 
 RIG = {"m_b": 0.548, "l_b": 0.08498, "m_w": 0.222, "l": 0.093, "I_b": 4.8e-3, "I_w": 0.601e-3}
 
@@ -95,12 +95,12 @@ def test_feedback_approaches_the_exact_effort():
 
 def test_simulating_a_massless_joint_is_refused():
     ghost = Mechanism([Body("ghost", Joint.revolute("q"))]).system()
-    with pytest.raises(cs.CubliError, match="nothing resists .* q"):
+    with pytest.raises(cs.CubliError, match=r"nothing resists .* q"):
         ghost.simulate(cs.Trajectory({"q.effort": 1}, duration=1)).sample(2)
 
 
 def test_the_arm_example_runs_from_a_urdf(cases):
-    arm = cs.multibody.read_urdf(cases.parent / "multibody" / "arm.urdf", parameters=["hand.mass"])
+    arm = read_urdf(cases.parent / "multibody" / "arm.urdf", parameters=["hand.mass"])
     shapes = {j: ansatz.hermite(0, 1, degree=5) for j in arm.joints}
     torque = arm.system().invert(cs.Trajectory(shapes, duration="T", values={"T": 1.5}))
     x = np.linspace(0, 1, 31)[:, None] * np.ones(len(arm.joints))
