@@ -19,6 +19,7 @@ from cubli_sym._core.motion import Motion, Values
 from cubli_sym._core.samples import Samples
 from cubli_sym._errors import CubliError, InputError, NumericalError, listed
 from cubli_sym._numeric.least_squares import Array, Point, Solver, linear_unknowns
+from cubli_sym._numeric.multistart import search
 from cubli_sym._numeric.smoothing import Measured
 from cubli_sym._numeric.uncertainty import uncertainty
 
@@ -155,9 +156,9 @@ def _searched(misfit: Misfit) -> tuple[Array, list[int]]:
     few = Misfit(prediction, times[kept], data[kept], misfit.weights)
     start = few(start.x)
     assert start is not None
-    shift = (len(start.x) - 1, _start_times(few, start.x)) if prediction.align else None
-    linear = linear_unknowns(few, start.x, never=shift[:1] if shift else ())
-    return Solver(few, linear).search(start, shift).x, linear
+    grid = _start_times(few, start.x) if prediction.align else None
+    linear = linear_unknowns(few, start.x, never=[len(prediction.parameters)])
+    return search(Solver(few, linear), start, grid).x, linear
 
 
 def _start_times(misfit: Misfit, x: Array) -> Array:

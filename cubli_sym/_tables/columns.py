@@ -23,13 +23,16 @@ class ColumnReader:
         self.header = header or example.label
         self.name, in_header = split_header(self.header)
         self.example = example
-        self.stated = unit or in_header
+        first, second = unit_of(in_header), unit_of(unit)
+        self.stated = in_header if first and not (second and second.si) else unit or in_header
         self.unit = self.stated or example.unit
         # The decimal marks that some cell of this column has shown beyond doubt.
         self.marks: set[str] = set()
         self._values = array.array("d")
         self._dates: list[tuple[int, int, str]] = []
         self._fault = ""
+        if first and second and second.si and first != second:
+            self._fault = f"the header says {in_header}, and the row of units says {unit}"
 
     @property
     def is_plain(self) -> bool:

@@ -47,9 +47,9 @@ def split_header(header: str) -> tuple[str, str]:
     text = " ".join(text.translate(str.maketrans("（）［］", "()[]")).split())
     if len(text) > _LONGEST:
         return text, ""
-    if is_time_name(text):
-        return text, unit if is_time_unit(unit := text.removesuffix("()")) else ""
-    return _in_brackets(text) or _after_joint(text) or _as_ending(text) or (text, "")
+    own = text.removesuffix("()")  # A column may be called millis().
+    whole = text, own if is_time_name(text) and is_time_unit(own) else ""
+    return _in_brackets(text) or _after_joint(text) or _as_ending(text) or whole
 
 
 def bare_unit(cell: str) -> str:
@@ -77,7 +77,7 @@ def _in_brackets(text: str) -> tuple[str, str] | None:
         return None
     name, spaced = match[1].rstrip("_,/ "), bool(match[2])
     unit = (match[3] or match[4] or match[5] or "").strip().removeprefix("in ")
-    if unit.isdigit():
+    if unit.isdigit() or not unit:
         return None
     # Without a space, sin(x), d(u)/d(m) and q[:,0] are names.
     known = unit_of(unit) is not None and "(" not in name

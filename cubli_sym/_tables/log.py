@@ -30,6 +30,7 @@ from cubli_sym._tables.workbook import read_workbook
 
 # Seconds since 1970 lie in this range from 2001 to 2096, and no experiment lasts so long.
 _EPOCH = (1e9, 4e9)
+_SPREADSHEET_DAYS = (36526, 55000)  # From 2000 to 2050.
 _OTHER_FORMATS = {
     b"\xd0\xcf\x11\xe0": "an old or a locked Excel workbook. Save it as xlsx or CSV",
     b"\x1f\x8b": "compressed. Unpack it first",
@@ -243,7 +244,14 @@ class _Reading:
                 f"the time would be column {name!r}, which is in {unit.si}. Name another with "
                 f"time=, or give its step in seconds, as in units={{{name!r}: 0.01}}."
             )
-        for parts in (10**3, 10**6, 10**9) if not unit.si and len(values) else ():
+        if not unit.si and _SPREADSHEET_DAYS[0] < values[0] < values[-1] < min(
+            values[0] + 2, _SPREADSHEET_DAYS[1]
+        ):
+            self.sheet.notes.append(
+                f"{name!r} was taken as seconds, but may be a spreadsheet's count of days. "
+                f"Say which: units={{{name!r}: 'day'}} or 's'."
+            )
+        for parts in (10**3, 10**6, 10**9) if not unit.si else ():
             if _EPOCH[0] < values[0] / parts < _EPOCH[1]:
                 return dataclasses.replace(unit, size=Fraction(1, parts))
         return unit

@@ -101,6 +101,7 @@ def test_columns_without_a_header_are_named_by_place(read):
         "time,angle\nms,deg\n0,90\n10,45\n",
         "time,angle\n(ms),[deg]\n\n0,90\n10,45\n",
         "time,angle\n# ms,deg\n0,90\n10,45\n",
+        "time (ms),angle (deg)\n-,-\n0,90\n10,45\n",
         "time,angle\n0 ms,90°\n10 ms,45°\n",
         "time,angle\n0 ms,90 deg\n0.01 s,0.125 rev\n",
     ],
@@ -183,6 +184,13 @@ def test_serial_monitor_stamps_are_the_time(read):
     assert log.array.tolist() == [[1.5, 7], [2.5, 8]]
 
 
+def test_what_may_be_spreadsheet_days_is_pointed_out(read):
+    content = "time,x\n45352.25,1\n45352.5,2\n"
+    with pytest.warns(UserWarning, match="count of days"):
+        read(content)
+    assert np.ptp(read(content, units={"time": "day"}).time) == 6 * 3600
+
+
 @pytest.mark.parametrize("zeros", ["", "000", "000000", "000000000"])
 def test_epoch_times_are_in_seconds(read, zeros):
     log = read(f"time,x\n1700000000{zeros},1\n1700000002{zeros},2\n")
@@ -215,6 +223,7 @@ def test_repeated_names_stay_apart(read):
         ("t;x\n0,5;1.234\n1,5;987\n", {}, "line 2: '1.234' may mean"),
         ("t,x\n0,1 mm\n1,2 mm\n2,3 V\n", {}, "line 4: '3 V'"),
         ("t,x\n0,1 mm\n1,2 mm\n2,3\n", {}, "line 4: '3'"),
+        ("t,x (mm)\ns,cm\n0,1\n1,2\n", {}, "header says mm"),
         ("t,x\n12:30,1\n12:31,2\n", {}, "several meanings.*units="),
         ("t,X (g)\n0,1\n1,2\n", {}, "several meanings.*'g0'.*'gram'"),
         ("t,x\n01/02/2024 10:00,1\n05/04/2024 10:00,2\n", {}, "line 3.*two ways"),
