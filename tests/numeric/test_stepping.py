@@ -178,8 +178,20 @@ def test_a_pendulum_follows_the_elliptic_functions():
 
 def test_samples_do_not_depend_on_their_company_or_order():
     path = solved(30, state(x, v), state(v, -sp.sin(x), R(9, 5)))
-    times = np.random.default_rng(2).permutation(np.r_[path.mesh, np.linspace(0, 30, 500)])
-    assert np.array_equal(path(times), [path([time])[0] for time in times])
+    times = np.union1d(path.mesh, np.linspace(0, 30, 50_000))
+    order = np.random.default_rng(2).permutation(len(times))
+    assert np.array_equal(path(times)[order], path(times[order]))
+    assert np.array_equal(path(times)[::997], [path([time])[0] for time in times[::997]])
+
+
+def test_a_path_feeds_a_routine_and_reports_what_is_not_finite():
+    states = (state(x, sp.cos(t)),)
+    evaluation = Evaluation(Program(states), {}, sp.S(4))
+    path, bound = solve_states(evaluation, states), evaluation.bind([sp.sqrt(x), t], [x])
+    times, out = np.linspace(0.1, 3, 1001), np.empty((1001, 2))
+    assert path.feed(bound, times, out)
+    np.testing.assert_allclose(out, np.c_[np.sqrt(np.sin(times)), times], rtol=1e-13)
+    assert not path.feed(bound, np.append(times[1:], 4.0), out)
 
 
 def test_a_stiff_nonlinear_motion_takes_few_steps():

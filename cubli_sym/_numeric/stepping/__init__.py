@@ -45,7 +45,7 @@ def solve_states(evaluation: Evaluation, states: Sequence[State]) -> Path:
 def _causal(evaluation: Evaluation, states: Sequence[State]) -> Path:
     field, pieces = Field(evaluation, states), Pieces(len(states))
     solver: Exact | Nonlinear
-    if is_linear(field.evaluation.program, states):
+    if is_linear(field.evaluation.program, field.states):
         solver = Exact(field, state_matrix(field), fitted_forcing(field))
     else:
         solver = Nonlinear(field)
@@ -57,7 +57,7 @@ def _causal(evaluation: Evaluation, states: Sequence[State]) -> Path:
 def _noncausal(evaluation: Evaluation, states: Sequence[State]) -> Path:
     alone = len(evaluation.states(state.target for state in states)) == len(states)
     field = Field(evaluation, states) if alone else None
-    if field is None or not is_linear(field.evaluation.program, states):
+    if field is None or not is_linear(field.evaluation.program, field.states):
         raise InversionError(
             f"{listed(label_of(state.target) for state in states)} have no bounded solution that "
             "can be found: noncausal=True needs a linear plant, and a motion given as formulas or "

@@ -46,7 +46,7 @@ class Field:
         program = completed(evaluation.program, formulas)
         if program != evaluation.program:
             evaluation = evaluation.extended(program)
-        levels = watched_levels(program, states)
+        levels = watched_levels(program, tuple(states))
         self.evaluation = evaluation
         self.states, self.extra = tuple(states), tuple(extra)
         self.targets = tuple(state.target for state in states)

@@ -7,7 +7,8 @@ does something special near zero has its argument watched, and steps shorten on 
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import sympy as sp
@@ -21,7 +22,8 @@ from cubli_sym._program.switches import switches
 _LOCAL = (sp.exp, sp.tanh, sp.cosh, sp.sech, sp.atan, sp.erf, sp.erfc)
 
 
-def watched_levels(program: Program, states: Sequence[State]) -> dict[sp.Expr, float]:
+@functools.lru_cache(maxsize=256)
+def watched_levels(program: Program, states: tuple[State, ...]) -> Mapping[sp.Expr, float]:
     """Return each level, with the width of what happens near its zero: 0 for a switch or a pole."""
     rates = [state.rate for state in states]
     steps = (program.definitions.get(x) for x in instant_reads(program, rates))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import functools
 
 import numpy as np
 import sympy as sp
@@ -16,7 +16,8 @@ from cubli_sym._program.steps import Let, Linear, State, Step
 _HUGE = 2.0**300
 
 
-def is_linear(program: Program, states: Sequence[State]) -> bool:
+@functools.lru_cache(maxsize=256)
+def is_linear(program: Program, states: tuple[State, ...]) -> bool:
     """Say whether the states enter their rates linearly, with constant coefficients."""
     moved = program.dependents(
         (state.target for state in states), through=lambda step: program.varies(step.defines[0])

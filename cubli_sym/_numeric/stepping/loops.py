@@ -46,7 +46,7 @@ class Compiled:
 
     def __call__(self, *arguments: object) -> Any:
         dispatcher = self._dispatcher
-        if not dispatcher.signatures:
+        if not dispatcher.overloads:
             try:
                 dispatcher.compile(tuple(map(numba.typeof, arguments)))
             except Exception:  # A damaged file raises whatever unpickling it does.

@@ -4,15 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from cubli_sym._codegen import threads
 from cubli_sym._numeric.stepping.chebyshev import NODES, TO_POWERS, series_of
-from cubli_sym._numeric.stepping.loops import Array, Compiled
-from cubli_sym._numeric.stepping.vectors import horner
+from cubli_sym._numeric.stepping.loops import Array, Compiled, call_batch, part
+from cubli_sym._numeric.stepping.vectors import BLOCK, horner_across, horner_along
 
-_BLOCK = 8
+if TYPE_CHECKING:
+    from cubli_sym._numeric.evaluation import Bound
+
+_ROWS = 256
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,11 +33,32 @@ class Path:
 
     def __call__(self, times: ArrayLike) -> Array:
         """Return the states, of shape (times, states)."""
-        flat = np.ascontiguousarray(times, dtype=np.float64).view()
-        flat.flags.writeable = False  # Otherwise numba compiles once for each kind.
+        flat = _fixed(times)
         out = np.empty((len(flat), self.coefficients.shape[2]))
-        _sample(self.mesh, self.spans, self.coefficients, flat, out)
+        _sample(self.mesh, self.spans, self.coefficients, flat, out, 0, np.empty(0), out)
         return out
+
+    def feed(self, bound: Bound, times: Array, out: Array) -> bool:
+        """Fill `out` from a routine that reads the states, which never leave the first cache.
+
+        Return whether every row succeeded and is finite.
+        """
+        flat, address = _fixed(times), bound.routine.batch_address
+        pieces = self.mesh, self.spans, self.coefficients
+
+        def fails(start: int, stop: int) -> bool:
+            states = np.empty((_ROWS, self.coefficients.shape[2]))
+            return _sample(*pieces, flat[start:stop], states, address, bound.work, out[start:stop])
+
+        length = threads.piece_length(bound.routine.operations + self.coefficients[0].size)
+        return threads.first_failing(len(flat), length, fails) is None
+
+
+def _fixed(times: ArrayLike) -> Array:
+    """Return a read-only view, since numba would compile once for each kind of array."""
+    flat = np.ascontiguousarray(times, dtype=np.float64).view()
+    flat.flags.writeable = False
+    return flat
 
 
 def fitted_path(mesh: Array, function: Callable[[Array], Array]) -> Path:
@@ -83,12 +109,12 @@ class Pieces:
         return Path(mesh, np.concatenate(spans), coefficients)
 
 
-_one_row, _block_of_rows = horner(1), horner(_BLOCK)
-
-
-@Compiled
-def _sample(mesh: Array, spans: Array, coefficients: Array, times: Array, out: Array) -> None:
-    piece = row = 0
+@part
+def _states(
+    mesh: Array, spans: Array, coefficients: Array, times: Array, out: Array, piece: int
+) -> int:
+    """Fill `out`, trying the given piece first, and return the last piece."""
+    row = 0
     while row < len(times):
         if not mesh[piece] <= times[row] < mesh[piece + 1]:
             piece, above = 0, len(spans)
@@ -98,13 +124,41 @@ def _sample(mesh: Array, spans: Array, coefficients: Array, times: Array, out: A
                     piece = middle
                 else:
                     above = middle
-        start, stop, rest = mesh[piece], mesh[piece + 1], times[row:]
-        together = len(rest) >= _BLOCK
-        if together:
-            for i in range(_BLOCK):
-                together &= (start <= rest[i]) & (rest[i] < stop)
-        if together:
-            _block_of_rows(coefficients[piece], rest, out[row], start, spans[piece])
+        start, stop, pace, rest = mesh[piece], mesh[piece + 1], 1 / spans[piece], times[row:]
+        within = 0
+        if len(rest) >= BLOCK and rest[BLOCK - 1] < stop:
+            for i in range(BLOCK):
+                within += (start <= rest[i]) & (rest[i] < stop)
+        # The two ways give the same bits.
+        if within == BLOCK:
+            horner_along(coefficients[piece], rest, out[row], start, pace)
+            row += BLOCK
         else:
-            _one_row(coefficients[piece], rest, out[row], start, spans[piece])
-        row += _BLOCK if together else 1
+            horner_across(coefficients[piece], (rest[0] - start) * pace, out[row])
+            row += 1
+    return piece
+
+
+@Compiled
+def _sample(
+    mesh: Array,
+    spans: Array,
+    coefficients: Array,
+    times: Array,
+    states: Array,
+    address: int,
+    work: Array,
+    out: Array,
+) -> bool:
+    """Fill `states` time and again for the routine at `address`, if any; say whether it failed."""
+    piece, failed, start = np.int64(0), False, 0
+    while start < len(times):
+        some = times[start : start + len(states)]
+        piece = _states(mesh, spans, coefficients, some, states, piece)
+        if address:
+            rows = out[start : start + len(some)]
+            failed |= call_batch(address, some, states, work, rows) > 0
+            for i in range(rows.size):
+                failed |= not abs(rows.flat[i]) < np.inf
+        start += len(some)
+    return failed

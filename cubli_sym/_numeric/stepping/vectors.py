@@ -1,9 +1,9 @@
-"""The two innermost loops, in explicit vector code that keeps its sums in registers."""
+"""The innermost loops, in explicit vector code that keeps its sums in registers."""
 
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numba
@@ -13,6 +13,7 @@ from numba.extending import intrinsic, overload
 
 from cubli_sym._numeric.stepping.loops import OPTIONS, Array
 
+BLOCK = 32
 _INDEX, _WORD, _REAL = ir.IntType(64), ir.IntType(32), ir.DoubleType()
 
 
@@ -49,35 +50,46 @@ def _combine(_: Any, out: Any, weights: Any, rows: Any, scale: Any) -> Any:
     return numba.void(out, weights, rows, scale), emit
 
 
-def horner(count: int) -> Any:
-    """Return ``f(coefficients, times, out, start, span)``, which fills `count` rows of `out`.
+@intrinsic
+def horner_across(_: Any, coefficients: Any, place: Any, out: Any) -> Any:
+    """Write the (terms, columns) polynomial at one place to `out`, with its columns in the lanes."""
 
-    Row i is the polynomial with these (terms, columns) coefficients at ``(times[i] - start)/span``.
-    """
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        source, out = _arrays(context, builder, signature.args[::2], values[::2])
+        terms, width = cgutils.unpack_tuple(builder, source.shape)
+        strips = _Strips(builder, 8, width)
+        with strips.each():
+            total = strips.horner(terms, strips.spread(values[1]), lambda k: strips.load(source, k))
+            strips.store(total, out, _INDEX(0))
 
-    @intrinsic
-    def evaluate(_: Any, coefficients: Any, times: Any, out: Any, start: Any, span: Any) -> Any:
-        def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-            source, times, out = _arrays(context, builder, signature.args[:3], values[:3])
-            terms, width = cgutils.unpack_tuple(builder, source.shape)
-            strips, rows = _Strips(builder, 8, width), list(map(_INDEX, range(count)))
-            instants = (builder.load(builder.gep(times.data, [row])) for row in rows)
-            places = [builder.fdiv(builder.fsub(x, values[3]), values[4]) for x in instants]
-            totals = [strips.variable() for _ in rows]
-            with strips.each():
-                for total in totals:
-                    builder.store(strips.zero, total)
-                with cgutils.for_range(builder, terms) as loop:
-                    term = strips.load(source, builder.add(terms, builder.not_(loop.index)))
-                    for place, total in zip(places, totals, strict=True):
-                        factors = builder.load(total), strips.spread(place)
-                        builder.store(strips.multiply_add(*factors, term), total)
-                for row, total in zip(rows, totals, strict=True):
-                    strips.store(builder.load(total), out, row)
+    return numba.void(coefficients, place, out), emit
 
-        return numba.void(coefficients, times, out, start, span), emit
 
-    return evaluate
+@intrinsic
+def horner_along(_: Any, coefficients: Any, times: Any, out: Any, start: Any, pace: Any) -> Any:
+    """Write `BLOCK` rows of the same at ``(times - start)*pace``, with the times in the lanes."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        source, times, out = _arrays(context, builder, signature.args[:3], values[:3])
+        terms, width = cgutils.unpack_tuple(builder, source.shape)
+        strip = _Strips(builder, BLOCK, _INDEX(BLOCK))
+
+        def entry(array: Any, row: Any, column: Any) -> Any:
+            return builder.gep(array.data, [builder.add(builder.mul(row, width), column)])
+
+        with strip.each():
+            offsets = builder.fsub(strip.load(times, _INDEX(0)), strip.spread(values[3]))
+            places = builder.fmul(offsets, strip.spread(values[4]))
+            with cgutils.for_range(builder, width) as loop:
+                total = strip.horner(
+                    terms,
+                    places,
+                    lambda k: strip.spread(builder.load(entry(source, k, loop.index))),
+                )
+                for row in map(_INDEX, range(BLOCK)):
+                    builder.store(builder.extract_element(total, row), entry(out, row, loop.index))
+
+    return numba.void(coefficients, times, out, start, pace), emit
 
 
 def _arrays(context: Any, builder: Any, kinds: Sequence[Any], values: Sequence[Any]) -> list[Any]:
@@ -119,8 +131,14 @@ class _Strips:
         arguments = value, self._address(array, row), _WORD(8), self._inside
         self._call(f"masked.store.v{self._lanes}f64.p0", ir.VoidType(), *arguments)
 
-    def multiply_add(self, first: Any, second: Any, term: Any) -> Any:
-        return self._call(f"fmuladd.v{self._lanes}f64", self._vector, first, second, term)
+    def horner(self, terms: Any, places: Any, coefficient: Callable[[Any], Any]) -> Any:
+        builder, total = self._builder, self.variable()
+        builder.store(self.zero, total)
+        with cgutils.for_range(builder, terms) as loop:
+            term = coefficient(builder.add(terms, builder.not_(loop.index)))
+            arguments = builder.load(total), places, term
+            builder.store(self._call(f"fmuladd.v{self._lanes}f64", self._vector, *arguments), total)
+        return builder.load(total)
 
     def _address(self, array: Any, row: Any) -> Any:
         builder = self._builder
