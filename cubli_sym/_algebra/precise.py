@@ -210,6 +210,8 @@ class _Walk:
 
         if isinstance(whole, sp.Sum):
             return _sum(term, low, high)
+        if any(impulse.has(variable) for impulse in body.atoms(sp.DiracDelta)):
+            raise NoClosedFormError("quadrature cannot see an impulse. Integrate it exactly.")
         switching = body.has(sp.Piecewise, spline, *_BRANCHES)
         knots = switches(lambda x: at(x).branches, low, high) if switching else []
         return converged_integral(term, [low, *knots, high])

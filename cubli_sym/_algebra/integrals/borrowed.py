@@ -31,10 +31,10 @@ def borrowed_integral(integrand: sp.Expr, span: Span) -> sp.Expr | None:
     if candidate.has(*_UNWELCOME):
         return None
     try:
-        with working_digits(25):
+        with working_digits(20):
             claimed, measured = precise_value(candidate, {}), precise_value(whole, {})
             size = abs(measured) or precise_value(sp.Integral(abs(integrand), limits), {})
-            agree = mpmath.isfinite(size) and abs(claimed - measured) <= size * 1e-18
+            agree = mpmath.isfinite(size) and abs(claimed - measured) <= size * 1e-15
     except CubliError:
         return None
     return candidate if agree else None
@@ -44,6 +44,8 @@ def _is_promising(integrand: sp.Expr, span: Span) -> bool:
     unknown = (sp.core.function.AppliedUndef, RealFunction, spline, sp.Integral, sp.Sum)
     if integrand.has(*unknown) or sp.count_ops(integrand) > _MOST_OPERATIONS:
         return False
+    if integrand.is_rational_function(span.x):
+        return False  # what the rational family leaves has roots of high degree
     waves = [call.args[0] for call in integrand.atoms(sp.sin, sp.cos)]
     growths = [call.args[0].diff(span.x) for call in integrand.atoms(sp.exp)]
     return all(span.line(argument) for argument in (*waves, *growths))

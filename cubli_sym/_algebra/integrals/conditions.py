@@ -14,7 +14,7 @@ from sympy.logic.boolalg import Boolean
 
 from cubli_sym._algebra.integrals.budget import TooMuchWorkError, budget
 from cubli_sym._algebra.integrals.span import Integrator, Span
-from cubli_sym._algebra.integrals.unevaluated import unevaluated
+from cubli_sym._algebra.integrals.unevaluated import diverges, unevaluated
 from cubli_sym._algebra.symbols import parts_of
 
 _SECONDS_FOR_SPECIAL_VALUES = 6.0
@@ -100,9 +100,8 @@ def with_special_values(
                 )
         except TooMuchWorkError:
             branches.append((unevaluated(integrand, span), ~nonzero(special)))
-    return sp.Piecewise(
-        *(branch for branch in branches if branch[0] is not sp.nan), (sp.nan, False)
-    )
+    finite = [branch for branch in branches if branch[0] is not sp.nan]
+    return sp.Piecewise(*finite) if finite else sp.nan
 
 
 def _where_zero(
@@ -113,7 +112,8 @@ def _where_zero(
         return [(unevaluated(integrand, span), ~nonzero(special))]
     there = integrand.xreplace(solution)
     limits = Span(span.x, span.low.xreplace(solution), span.high.xreplace(solution))
-    return [(sp.nan if there.has(sp.zoo, sp.nan) else integrator(there, limits), ~nonzero(special))]
+    value = sp.nan if there.has(sp.zoo, sp.nan) else integrator(there, limits)
+    return [] if diverges(value) else [(value, ~nonzero(special))]
 
 
 def _solved(equation: sp.Expr, settled: list[sp.Expr]) -> dict[sp.Symbol, sp.Expr] | None:

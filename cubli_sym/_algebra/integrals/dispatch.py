@@ -17,7 +17,7 @@ from cubli_sym._algebra.integrals.polynomial import polynomial_integral
 from cubli_sym._algebra.integrals.powers import power_integral
 from cubli_sym._algebra.integrals.rational import rational_integral
 from cubli_sym._algebra.integrals.span import Span
-from cubli_sym._algebra.integrals.unevaluated import unevaluated
+from cubli_sym._algebra.integrals.unevaluated import diverges, unevaluated
 
 #: For each product of factors that are not polynomials (a kernel), the polynomial beside it.
 Terms = dict[sp.Expr, sp.Expr]
@@ -68,14 +68,10 @@ def _termwise(integrand: sp.Expr, span: Span) -> sp.Expr | None:
             closed += [] if result is None else [result]
     if not closed:
         return None
-    if len(closed) + len(left) > 1 and any(map(_diverges, closed)):
+    if len(closed) + len(left) > 1 and any(map(diverges, closed)):
         # The terms may diverge where their sum does not.
         return rational_integral(integrand, span, definite)
     return sp.Add(*closed, unevaluated(sp.Add(*left), span) if left else 0)
-
-
-def _diverges(result: sp.Expr) -> bool:
-    return result.has(sp.nan, sp.oo, -sp.oo) and not result.has(sp.Sum, sp.Integral)
 
 
 def _terms(part: sp.Expr, span: Span) -> Terms:

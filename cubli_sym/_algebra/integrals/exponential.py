@@ -2,18 +2,26 @@
 
 from __future__ import annotations
 
+import functools
 from collections import defaultdict
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import sympy as sp
-from sympy.polys.rings import PolyElement
 
 from cubli_sym._algebra.integrals.budget import TooMuchWorkError
 from cubli_sym._algebra.integrals.conditions import nonzero, positive
 from cubli_sym._algebra.integrals.polynomial import polynomial_integral
 from cubli_sym._algebra.integrals.rings import Polynomials, compact, value_at
 from cubli_sym._algebra.integrals.span import Span
-from cubli_sym._algebra.integrals.unevaluated import divergence
+from cubli_sym._algebra.integrals.stable import (
+    KUMMER_REACH,
+    by_beta_means,
+    cancels,
+    im_hyp1f1,
+    re_hyp1f1,
+)
+from cubli_sym._algebra.integrals.unevaluated import divergence, diverges
 
 _MOST_WAVES = 400
 _MOST_DEGREE = 120
@@ -45,7 +53,10 @@ def exponential_integral(terms: dict[sp.Expr, sp.Expr], span: Span) -> sp.Expr:
                 waves = _product(waves, _factor_waves(factor, span) or {})
         for wave, weight in waves.items():
             gathered[wave.growth, wave.angle][wave.is_sine] += weight * polynomial
-    return sp.Add(*(wave_integral(*key, *weights, span) for key, weights in gathered.items()))
+    parts = [Oscillation(*key, cosine, sine, span) for key, (cosine, sine) in gathered.items()]
+    results = [part.integral() for part in parts]
+    # Two infinite terms need not add up to what the larger one does.
+    return sp.nan if sum(map(diverges, results)) > 1 else sp.Add(*results)
 
 
 def _whole_powers(kernel: sp.Expr) -> list[tuple[sp.Expr, int]]:
@@ -72,9 +83,7 @@ def _factor_waves(factor: sp.Expr, span: Span) -> Waves | None:
     rising, falling = _ONE._replace(growth=argument), _ONE._replace(growth=-argument)
     if kind is sp.exp:
         return {rising: sp.S.One}
-    return _product({rising: sp.S.Half}, {_ONE: sp.S.One}) | {
-        falling: sp.S.Half if kind is sp.cosh else -sp.S.Half
-    }
+    return {rising: sp.S.Half, falling: sp.S.Half if kind is sp.cosh else -sp.S.Half}
 
 
 def _product(left: Waves, right: Waves) -> Waves:
@@ -97,74 +106,116 @@ def _product(left: Waves, right: Waves) -> Waves:
     }
 
 
-def wave_integral(
-    growth: sp.Expr, angle: sp.Expr, of_cosine: sp.Expr, of_sine: sp.Expr, span: Span
-) -> sp.Expr:
-    """Integrate ``exp(growth)*(of_cosine*cos(angle) + of_sine*sin(angle))``, polynomials both."""
-    integrand = sp.exp(growth) * (of_cosine * sp.cos(angle) + of_sine * sp.sin(angle))
-    if sp.expand(of_cosine) == 0 == sp.expand(of_sine) if not span.is_finite else integrand == 0:
-        return sp.S.Zero
-    rate, frequency = (compact(x.diff(span.x)) for x in (growth, angle))
+@dataclass(frozen=True)
+class Oscillation:
+    """``exp(growth)*(of_cosine*cos(angle) + of_sine*sin(angle))``, with two polynomials."""
 
-    def primitive(end: sp.Expr) -> sp.Expr:
-        cosine, sine = _amplitudes(of_cosine, of_sine, rate, frequency, span.x, end)
-        size, phase = (sp.expand_mul(x.xreplace({span.x: end})) for x in (growth, angle))
-        return sp.exp(size) * (cosine * sp.cos(phase) + sine * sp.sin(phase))
+    growth: sp.Expr
+    angle: sp.Expr
+    of_cosine: sp.Expr
+    of_sine: sp.Expr
+    span: Span
 
-    ends = ((1, span.high), (-1, span.low))
-    if not span.is_finite:
-        far = [end for _, end in ends if end.is_infinite]
-        growing = [end for end in far if positive(-rate * sp.sign(end)) is sp.false]
-        if growing:
-            return sp.nan if frequency != 0 else divergence(integrand, span, growing)
-        decays = sp.And(*(positive(-rate * sp.sign(end)) for end in far))
-        near = sp.Add(*(sign * primitive(end) for sign, end in ends if end not in far))
-        return sp.Piecewise((near, decays))
-    moves = nonzero(rate) | nonzero(frequency)
-    branches = []
-    if moves is not sp.false:
-        branches.append((sp.Add(*(sign * primitive(end) for sign, end in ends)), moves))
-    if moves is not sp.true:
-        size, phase = (x.xreplace({span.x: sp.S.Zero}) for x in (growth, angle))
-        still = sp.exp(size) * (of_cosine * sp.cos(phase) + of_sine * sp.sin(phase))
-        if (value := polynomial_integral(still, span.x, span.low, span.high)) is None:
+    @functools.cached_property
+    def rate(self) -> sp.Expr:
+        return compact(self.growth.diff(self.span.x))
+
+    @functools.cached_property
+    def frequency(self) -> sp.Expr:
+        return compact(self.angle.diff(self.span.x))
+
+    def integral(self) -> sp.Expr:
+        span = self.span
+        if not span.is_finite:
+            return self._to_infinity()
+        moves = nonzero(self.rate) | nonzero(self.frequency)
+        if moves is sp.false:
+            return self._standing()
+        degree = max(span.degree(self.of_cosine), span.degree(self.of_sine))
+        squared = compact((self.rate * span.length) ** 2 + (self.frequency * span.length) ** 2)
+        if cancels(sp.sqrt(squared), degree, can_vanish=moves is not sp.true):
+            far = squared > min(degree, KUMMER_REACH) ** 2
+            return sp.Piecewise((self.by_parts(), far), (self._by_kummer(), True))
+        if moves is sp.true:
+            return self.by_parts()
+        return sp.Piecewise((self.by_parts(), moves), (self._standing(), True))
+
+    def by_parts(self) -> sp.Expr:
+        """Return the elementary form. An infinite limit is taken to contribute nothing."""
+        total = sp.S.Zero
+        for sign, end in ((1, self.span.high), (-1, self.span.low)):
+            if not end.is_infinite:
+                size, cosine, sine = self._factors_at(end)
+                of_cosine, of_sine = self._amplitudes(end)
+                total += sign * size * (of_cosine * cosine + of_sine * sine)
+        return total
+
+    def _factors_at(self, at: sp.Expr) -> tuple[sp.Expr, sp.Expr, sp.Expr]:
+        size, phase = (sp.expand_mul(x.subs(self.span.x, at)) for x in (self.growth, self.angle))
+        return sp.exp(size), sp.cos(phase), sp.sin(phase)
+
+    def _amplitudes(self, at: sp.Expr) -> tuple[sp.Expr, sp.Expr]:
+        """Return what multiplies the cosine and the sine in the antiderivative."""
+        polynomials = Polynomials([self.span.x], self.of_cosine, self.of_sine, at)
+        pair = [polynomials.element(self.of_cosine), polynomials.element(self.of_sine)]
+        if max(p.degree(0) for p in pair) > _MOST_DEGREE:
             raise TooMuchWorkError
-        branches.append((value, sp.true))
-    return sp.Piecewise(*branches)
+        point = polynomials.element(at)
+        cosine, sine, order = sp.S.Zero, sp.S.Zero, 1
+        while any(pair):
+            values = (value_at(polynomials.coefficients(p), point) for p in pair)
+            c, s = (compact(polynomials.formula(value)) for value in values)
+            if c != 0 or s != 0:
+                real, imaginary = _inverse_power(self.rate, self.frequency, order)
+                cosine, sine = cosine + c * real + s * imaginary, sine + s * real - c * imaginary
+            pair, order = [-p.diff(0) for p in pair], order + 1
+        return cosine, sine
 
+    def _standing(self) -> sp.Expr:
+        size, cosine, sine = self._factors_at(sp.S.Zero)
+        polynomial = size * (self.of_cosine * cosine + self.of_sine * sine)
+        value = polynomial_integral(polynomial, self.span.x, self.span.low, self.span.high)
+        if value is None:
+            raise TooMuchWorkError
+        return value
 
-def _amplitudes(
-    of_cosine: sp.Expr,
-    of_sine: sp.Expr,
-    rate: sp.Expr,
-    frequency: sp.Expr,
-    x: sp.Symbol,
-    at: sp.Expr,
-) -> tuple[sp.Expr, sp.Expr]:
-    """Integrate by parts until the polynomials are gone; return what multiplies cos and sin."""
-    polynomials = Polynomials([x], of_cosine, of_sine, at)
-    pair: list[PolyElement] = [polynomials.element(p) for p in (of_cosine, of_sine)]
-    if max(p.degree(0) for p in pair) > _MOST_DEGREE:
-        raise TooMuchWorkError
-    point = polynomials.element(at)
-    cosine = sine = sp.S.Zero
-    order = 0
-    while any(pair):
-        order += 1
-        c, s = (polynomials.formula(value_at(polynomials.coefficients(p), point)) for p in pair)
-        if c != 0 or s != 0:
-            real, imaginary = _inverse_power(rate, frequency, order)
-            c, s = compact(c), compact(s)
-            cosine, sine = cosine + c * real + s * imaginary, sine + s * real - c * imaginary
-        pair = [-p.diff(0) for p in pair]
-    return cosine, sine
+    def _by_kummer(self) -> sp.Expr:
+        span = self.span
+        size, cosine, sine = self._factors_at(span.low)
+        x, y = self.rate * span.length, self.frequency * span.length
+        of_real = span.on_unit_interval(self.of_cosine * cosine + self.of_sine * sine)
+        of_imaginary = span.on_unit_interval(self.of_sine * cosine - self.of_cosine * sine)
+        real = by_beta_means(of_real, span.x, lambda b, c: re_hyp1f1(b, c, x, y))
+        imaginary = by_beta_means(of_imaginary, span.x, lambda b, c: im_hyp1f1(b, c, x, y))
+        return span.length * size * (real + imaginary)
+
+    def _to_infinity(self) -> sp.Expr:
+        if sp.expand(self.of_cosine) == 0 == sp.expand(self.of_sine):
+            return sp.S.Zero
+        far = [end for end in (self.span.low, self.span.high) if end.is_infinite]
+        decays = [positive(-self.rate * sp.sign(end)) for end in far]
+        if sp.false not in decays:
+            return sp.Piecewise((self.by_parts(), sp.And(*decays)))
+        if self.frequency != 0:
+            return sp.nan
+        integrand = sp.exp(self.growth) * (
+            self.of_cosine * sp.cos(self.angle) + self.of_sine * sp.sin(self.angle)
+        )
+        growing = [end for end, fades in zip(far, decays, strict=True) if fades is sp.false]
+        return divergence(integrand, self.span, growing)
 
 
 def _inverse_power(rate: sp.Expr, frequency: sp.Expr, order: int) -> tuple[sp.Expr, sp.Expr]:
     """Return the real and imaginary parts of ``(rate + i*frequency)**-order``."""
+    if rate == 0 or frequency == 0:
+        real, imaginary = (sp.I**-order if rate == 0 else sp.S.One).as_real_imag()
+        return real / (rate + frequency) ** order, imaginary / (rate + frequency) ** order
+    shared = set(sp.Mul.make_args(rate)) & set(sp.Mul.make_args(frequency))
+    common = sp.Mul(*(x for x in shared if x.is_zero is False))
+    rate, frequency = rate / common, frequency / common
     terms = [
         (-1) ** ((k + 1) // 2) * sp.binomial(order, k) * rate ** (order - k) * frequency**k
         for k in range(order + 1)
     ]
-    size = (rate**2 + frequency**2) ** order
+    size = (common * (rate**2 + frequency**2)) ** order
     return sp.Add(*terms[::2]) / size, sp.Add(*terms[1::2]) / size

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import math
+from typing import Any
 
 import sympy as sp
+from sympy.polys.rings import PolyElement
 
 from cubli_sym._algebra.integrals.conditions import positive
 from cubli_sym._algebra.integrals.rings import Polynomials, compact
@@ -19,19 +21,23 @@ def by_partial_fractions(numerator: sp.Expr, factors: dict[sp.Expr, int], span: 
     ring, x = sp.ring(names[:1], field)
     originals = dict(zip(names, polynomials.atoms, strict=True))
 
-    def lifted(expression: sp.Expr) -> sp.polys.rings.PolyElement:
+    def lifted(expression: sp.Expr) -> PolyElement:
         terms = enumerate(polynomials.coefficients(expression))
         return sum((x**k * field.from_sympy(c.as_expr()) for k, c in terms), ring.zero)
 
     def lowered(number: object) -> sp.Expr:
         return sp.factor(field.to_sympy(number)).xreplace(originals)
 
-    low, high = (lifted(end).coeff(1) for end in (span.low, span.high))
+    def change(above: PolyElement, below: PolyElement) -> Any:
+        low, high = ((above % (x - end)).coeff(1) / (below % (x - end)).coeff(1) for end in ends)
+        return high - low
+
+    ends = lifted(span.low), lifted(span.high)
     above = lifted(numerator)
     powers = {factor: lifted(factor) ** count for factor, count in factors.items()}
     whole = above.quo(math.prod(powers.values()))
     primitive = sum((x ** (k + 1) * (c / (k + 1)) for (k,), c in whole.items()), ring.zero)
-    rational, transcendental = primitive(high) - primitive(low), sp.S.Zero
+    rational, transcendental = change(primitive, ring.one), sp.S.Zero
     for factor, count in factors.items():
         base = lifted(factor)
         others = math.prod((p for key, p in powers.items() if key != factor), start=ring.one)
@@ -42,7 +48,7 @@ def by_partial_fractions(numerator: sp.Expr, factors: dict[sp.Expr, int], span: 
         # Hermite's reduction: each round moves one power of the factor into the rational part.
         for depth in range(count - 1, 0, -1):
             top = (rest.rem(base) * inverse_slope).rem(base).quo_ground(field(-depth))
-            rational += top(high) / base(high) ** depth - top(low) / base(low) ** depth
+            rational += change(top, base**depth)
             rest = (rest + top * slope * depth).quo(base) - top.diff(x)
         of_log, of_reciprocal = rest.div(slope)
         start, end = span.ends(factor)

@@ -118,12 +118,13 @@ def _closed_form(
         weight = polynomials.formula(polynomials.ring({(0, 0, 0, *others): number}))
         weights[i, j, k] = weights.get((i, j, k), 0) + weight
     low, high = compact(low), compact(high)
-    total = sp.Add(*(compact(c) * _monomial(*key, low, high, m) for key, c in weights.items()))
-    return total, any(i % 2 and not j and not k for i, j, k in weights)
+    total = sp.Add(*(c * _monomial(key, low, high, m) for key, c in weights.items()))
+    return compact(sp.expand_mul(total)), any(i % 2 and not j and not k for i, j, k in weights)
 
 
-def _monomial(i: int, j: int, k: int, low: sp.Expr, high: sp.Expr, m: sp.Expr) -> sp.Expr:
-    """Integrate ``sn**i * cn**j * dn**k``, for j and k of 0 or 1."""
+def _monomial(exponents: tuple[int, ...], low: sp.Expr, high: sp.Expr, m: sp.Expr) -> sp.Expr:
+    """Integrate ``sn**i * cn**j * dn**k``, for exponents (i, j, k) with j and k of 0 or 1."""
+    i, j, k = exponents
 
     def change(expression: sp.Expr) -> sp.Expr:
         first, last = (

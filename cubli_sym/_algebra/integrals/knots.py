@@ -61,7 +61,7 @@ def _of_line(offset: sp.Expr, slope: sp.Expr, span: Span) -> list[Pattern]:
 def _on_unit_interval(function: sp.Expr, span: Span) -> tuple[list[sp.Expr], list[int]]:
     if not span.is_finite or function.free_symbols != {span.x}:
         raise TooMuchWorkError
-    found = {}
+    found: dict[int, tuple[sp.Rational, sp.Expr]] = {}
     for root in _roots(function, span):
         place = sp.Rational(root.evalf(_DIGITS + 10)).limit_denominator(10**_DIGITS)
         if 0 < place < 1:

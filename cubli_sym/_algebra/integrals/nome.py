@@ -9,7 +9,7 @@ from __future__ import annotations
 import mpmath
 import sympy as sp
 
-from cubli_sym._algebra.integrals.exponential import wave_integral
+from cubli_sym._algebra.integrals.exponential import Oscillation
 from cubli_sym._algebra.integrals.polynomial import polynomial_integral
 from cubli_sym._algebra.integrals.rings import compact
 from cubli_sym._algebra.integrals.span import Span
@@ -77,11 +77,9 @@ def _of_function(
             return None
         total += _series(polynomial * span.length * size**2 / 2, n)
         polynomial = 2 * polynomial * drift
-    weights = (sp.S.Zero, polynomial) if is_sine else (polynomial, sp.S.Zero)
-    moment = wave_integral(sp.S.Zero, harmonic * angle, *weights, span)
-    if isinstance(moment, sp.Piecewise):  # the caller has dealt with an argument that stands still
-        moment = moment.args[0].expr
-    return total + _series(size * _tidy(moment), n)
+    cosine, sine = (sp.S.Zero, polynomial) if is_sine else (polynomial, sp.S.Zero)
+    moment = Oscillation(sp.S.Zero, harmonic * angle, cosine, sine, span).by_parts()
+    return total + _series(size * compact(moment), n)
 
 
 def _index(*expressions: sp.Expr) -> sp.Symbol:
@@ -90,10 +88,6 @@ def _index(*expressions: sp.Expr) -> sp.Symbol:
     while name in taken:
         name += "n"
     return sp.Symbol(name, integer=True, nonnegative=True)
-
-
-def _tidy(moment: sp.Expr) -> sp.Expr:
-    return moment if moment.has(sp.Function) else compact(moment)
 
 
 def _series(term: sp.Expr, n: sp.Symbol) -> sp.Expr:

@@ -4,7 +4,12 @@ from __future__ import annotations
 
 import sympy as sp
 
-from cubli_sym._algebra.integrals.conditions import nonzero, positive
+from cubli_sym._algebra.integrals.conditions import (
+    nonzero,
+    positive,
+    vanishing_factors,
+    with_special_values,
+)
 from cubli_sym._algebra.integrals.ramp import in_powers_of_line
 from cubli_sym._algebra.integrals.rings import Polynomials, compact
 from cubli_sym._algebra.integrals.span import Integrator, Span
@@ -24,20 +29,18 @@ def power_integral(integrand: sp.Expr, span: Span, integrator: Integrator) -> sp
     powers = [(*(compact(sp.expand(end)) for end in span.ends(x)), p) for x, p in exponents.items()]
     shape = span.on_unit_interval(polynomial)
     if len(powers) == 1 and 0 not in powers[0][:2]:
-        return _clear_of_zero(shape, powers[0], integrand, span)
+        return _clear_of_zero(shape, powers[0], integrand, span, integrator)
     rising = [(end, exponent) for start, end, exponent in powers if start == 0]
     falling = [(start, exponent) for start, end, exponent in powers if end == 0]
     if len(rising) > 1 or len(falling) > 1 or len(rising) + len(falling) != len(powers):
         return None
     scale = sp.Mul(span.length, *(size**exponent for size, exponent in (*rising, *falling)))
-    is_real = sp.And(*(positive(size) for size, p in (*rising, *falling) if not p.is_integer))
     a, b = (side[0][1] if side else sp.S.Zero for side in (rising, falling))
     formula, at_low, at_high = _by_beta_functions(shape, a, b, span.x)
     if sp.false in (at_low, at_high):
         ends = [end for end, fine in ((span.low, at_low), (span.high, at_high)) if fine is sp.false]
         return divergence(integrand, span, ends)
-    inner = sp.Piecewise((scale * formula, at_low & at_high))
-    return None if is_real is sp.false else inner
+    return sp.Piecewise((scale * formula, at_low & at_high))
 
 
 def _by_beta_functions(
@@ -62,7 +65,9 @@ def _beta(a: sp.Expr, b: sp.Expr) -> sp.Expr:
     return sp.gamma(a) * sp.gamma(b) / sp.gamma(a + b)
 
 
-def _clear_of_zero(shape: sp.Expr, power: Power, integrand: sp.Expr, span: Span) -> sp.Expr | None:
+def _clear_of_zero(
+    shape: sp.Expr, power: Power, integrand: sp.Expr, span: Span, integrator: Integrator
+) -> sp.Expr | None:
     start, end, exponent = power
     slope = compact(sp.expand(end - start))
     applies = positive(start) & positive(end) & nonzero(slope)
@@ -77,4 +82,8 @@ def _clear_of_zero(shape: sp.Expr, power: Power, integrand: sp.Expr, span: Span)
             general, (sp.log(end / start), True)
         )
     formula = span.length * total / slope ** len(weights)
-    return sp.Piecewise((formula, applies), (unevaluated(integrand, span), True))
+    branches = [(formula, applies)]
+    if exponent.is_integer is not False:  # a whole power of a negative number is real too
+        branches.append((unevaluated(integrand, span), positive(-start) | positive(-end)))
+    specials = vanishing_factors(slope * start * end)
+    return with_special_values(branches, specials, integrand, span, integrator)

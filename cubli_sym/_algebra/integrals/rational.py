@@ -14,14 +14,13 @@ from cubli_sym._algebra.integrals.conditions import (
     with_special_values,
 )
 from cubli_sym._algebra.integrals.fractions import by_partial_fractions, control_values
-from cubli_sym._algebra.integrals.ramp import hypergeometric_form, logarithmic_form
-from cubli_sym._algebra.integrals.rings import Polynomials, compact
+from cubli_sym._algebra.integrals.ramp import logarithmic_form
+from cubli_sym._algebra.integrals.rings import compact
 from cubli_sym._algebra.integrals.span import Integrator, Span
+from cubli_sym._algebra.integrals.stable import by_beta_means, cancels, hyp2f1
 from cubli_sym._algebra.integrals.unevaluated import divergence
 
 _SECONDS = 6.0
-# From this degree on, the logarithmic form cancels enough to deserve a branch beside it.
-_DEGREE_THAT_CANCELS = 4
 
 
 def rational_integral(integrand: sp.Expr, span: Span, integrator: Integrator) -> sp.Expr | None:
@@ -49,14 +48,11 @@ def _over_line(
     formula = scale * logarithmic_form(shape, start, slope, order, x)
     converges = positive(start * (start + slope))
     specials = _new_divisors(formula, integrand, start, start + slope)
-    degree = len(Polynomials([x], shape).coefficients(shape)) - 1
-    z = compact(slope / start)
-    if z.free_symbols and degree >= (order if specials else max(order, _DEGREE_THAT_CANCELS)):
-        near = scale * hypergeometric_form(shape, z, sp.Integer(order), x) / start**order
-        branches, specials = (
-            [(formula, positive(z - degree) & nonzero(start)), (near, converges)],
-            [],
-        )
+    degree, z = span.degree(shape), compact(slope / start)
+    if degree >= order and cancels(z, degree, can_vanish=bool(specials)):
+        near = scale * by_beta_means(shape, x, lambda b, c: hyp2f1(order, b, c, -z)) / start**order
+        far = positive(z - degree) & nonzero(start)
+        branches, specials = [(formula, far), (near, converges)], []
     else:
         branches = [(formula, sp.And(converges, *map(nonzero, specials)))]
     specials += _cancellations(numerator, [base], converges, x)
@@ -74,6 +70,8 @@ def _over_factors(integrand: sp.Expr, span: Span, integrator: Integrator) -> sp.
     specials = _cancellations(numerator, list(factors), converges, x)
     if converges is sp.false:
         roots = [root for factor in factors for root in sp.roots(factor, x) if root.is_real]
+        if any(nonzero(numerator.subs(x, root)) is sp.false for root in roots):
+            return None  # a pole may cancel, in a way that factoring did not show
         if not specials:
             return divergence(integrand, span, roots)
         return with_special_values([], specials, integrand, span, integrator)
@@ -82,7 +80,7 @@ def _over_factors(integrand: sp.Expr, span: Span, integrator: Integrator) -> sp.
     formula = by_partial_fractions(numerator, factors, span)
     ends = [end for factor in factors for end in span.ends(factor)]
     breaks = _new_divisors(formula, integrand, *ends)
-    if any(divisor.is_number for divisor in breaks):
+    if formula.has(sp.nan, sp.zoo) or any(divisor.is_number for divisor in breaks):
         return None  # the factors are alike in a way that the ring could not see
     generic = (formula, sp.And(converges, *map(nonzero, breaks)))
     return with_special_values([generic], [*breaks, *specials], integrand, span, integrator)
@@ -91,8 +89,11 @@ def _over_factors(integrand: sp.Expr, span: Span, integrator: Integrator) -> sp.
 def _factored(integrand: sp.Expr, x: sp.Symbol) -> tuple[sp.Expr, dict[sp.Expr, int]]:
     """Return a numerator, and the irreducible factors of the denominator that do not cancel."""
     numerator, denominator = sp.together(integrand, deep=False).as_numer_denom()
+    # Unless it is told of sqrt(2), SymPy takes x - sqrt(2) and x**2 - 2 for coprime.
+    radicals = [p for p in integrand.atoms(sp.Pow) if p.base.is_Rational and p.exp.is_Rational]
+    options = {"extension": radicals} if radicals and integrand.free_symbols == {x} else {}
     factors: dict[sp.Expr, int] = {}
-    for part in sp.Mul.make_args(sp.factor(denominator)):
+    for part in sp.Mul.make_args(sp.factor(denominator, **options)):
         if not part.has(x):
             numerator /= part
             continue

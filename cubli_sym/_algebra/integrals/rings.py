@@ -103,13 +103,18 @@ def compact(expression: sp.Expr) -> sp.Expr:
     """Factor a small sum, if that is shorter, and take the common factor out of any other."""
     if not expression.is_Add:
         return expression
-    common = sp.factor_terms(expression, clear=True)
-    degree = max((abs(x.exp) for x in expression.atoms(sp.Pow) if x.exp.is_Integer), default=1)
-    if (
-        len(expression.args) > _MOST_FACTORED_TERMS
-        or degree > _MOST_FACTORED_DEGREE
-        or not 0 < len(expression.free_symbols) <= _MOST_FACTORED_SYMBOLS
-        or expression.has(sp.Function, sp.Integral, sp.Sum)
-    ):
-        return common
-    return min(sp.factor(expression), common, key=sp.count_ops)
+    # SymPy would look into calls and radicals, and rewrite them.
+    masks = {part: sp.Dummy() for part in _opaque_parts(expression)}
+    masked = expression.xreplace(masks)
+    best = sp.factor_terms(masked, clear=True)
+    degree = max((abs(x.exp) for x in masked.atoms(sp.Pow)), default=1)
+    small = len(masked.args) <= _MOST_FACTORED_TERMS and degree <= _MOST_FACTORED_DEGREE
+    if small and 0 < len(masked.free_symbols) <= _MOST_FACTORED_SYMBOLS:
+        best = min(sp.factor(masked), best, key=sp.count_ops)
+    return best.xreplace({mask: part for part, mask in masks.items()})
+
+
+def _opaque_parts(part: sp.Expr) -> list[sp.Expr]:
+    if part.is_Add or part.is_Mul or (part.is_Pow and part.exp.is_Integer):
+        return [found for argument in part.args for found in _opaque_parts(argument)]
+    return [] if part.is_Atom else [part]

@@ -41,6 +41,9 @@ class Span:
         offset, slope, *rest = *polynomials.coefficients(expression), 0, 0
         return None if any(rest) else (polynomials.formula(offset), polynomials.formula(slope))
 
+    def degree(self, polynomial: sp.Expr) -> int:
+        return max(Polynomials([self.x], polynomial).element(polynomial).degree(0), 0)
+
     def is_polynomial(self, expression: sp.Expr) -> bool:
         if expression.is_Add or expression.is_Mul:
             return all(map(self.is_polynomial, expression.args))

@@ -25,7 +25,7 @@ class CheckedIntegral(sp.Integral):
     """
 
     def _eval_evalf(self, precision: int) -> sp.Expr | None:
-        if not self.is_number or self.has(sp.DiracDelta):
+        if not self.is_number:
             return None
         try:
             with working_digits(mpmath.libmp.prec_to_dps(precision) + _GUARD_DIGITS):
@@ -50,6 +50,13 @@ def unevaluated(integrand: sp.Expr, span: Span) -> sp.Expr:
 
     harmless = span.is_finite and all(map(is_smooth, parts_of([integrand])))
     return (sp.Integral if harmless else CheckedIntegral)(integrand, (span.x, span.low, span.high))
+
+
+def diverges(result: sp.Expr) -> bool:
+    """Return whether a result is infinite or undefined, whatever the parameters are."""
+    if result.is_Add or result.is_Mul:
+        return any(map(diverges, result.args))
+    return result in (sp.nan, sp.oo, -sp.oo, sp.zoo)
 
 
 def divergence(integrand: sp.Expr, span: Span, points: Iterable[sp.Expr]) -> sp.Expr:
