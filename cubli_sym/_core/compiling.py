@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -11,15 +12,16 @@ import sympy as sp
 
 from cubli_sym._algebra.names import listing
 from cubli_sym._algebra.symbols import is_private, label_of, order_of, rate, stem_of, symbol
-from cubli_sym._core.kernel import Kernel, KernelSpec
+from cubli_sym._core.kernel import Kernel
+from cubli_sym._core.kernel_spec import KernelSpec
 from cubli_sym._core.motion import Motion
 from cubli_sym._core.sensitivity import derivative_name
-from cubli_sym._errors import NoClosedFormError
+from cubli_sym._errors import MissingValueError
 from cubli_sym._numeric.constants import hard_constants
 from cubli_sym._numeric.evaluation import Evaluation, pointwise
 from cubli_sym._program.differentiate import completed, tangents
 from cubli_sym._program.program import Program
-from cubli_sym._program.steps import Peak, Root, State, Step
+from cubli_sym._program.steps import Root, State, Step
 
 
 def compiled(motion: Motion, inputs: Mapping[str, sp.Symbol], names: Any, wrt: Any) -> Kernel:
@@ -150,12 +152,9 @@ class _Constants:
         whole = motion.program
         settled = hard_constants(whole) - whole.dependents(map(symbol, motion.parameters))
         program = whole.pruned(self.results, given=(*self.inputs, *settled))
-        if program.states or any(isinstance(step, Peak) for step in program.steps):
-            raise NoClosedFormError(
-                "a constant here comes from a simulation or a peak, which a pointwise kernel cannot "
-                "redo. Give it as a value instead of requiring it, or call the kernel from Python."
-            )
-        program = evaluation.guided(program, self.results)
+        # Without values there are no better guesses than the steps' own.
+        with contextlib.suppress(MissingValueError):
+            program = evaluation.guided(program, self.results)
         program = Program(
             (_seeded(step, program, evaluation) for step in program.steps), program.inputs
         )
@@ -166,4 +165,7 @@ class _Constants:
 def _seeded(step: Step, program: Program, evaluation: Evaluation) -> Step:
     if not isinstance(step, Root) or program.varies(step.targets[0]):
         return step
-    return dataclasses.replace(step, guess=tuple(map(sp.Float, evaluation.constants(step.targets))))
+    with contextlib.suppress(MissingValueError):
+        solution = evaluation.constants(step.targets)
+        return dataclasses.replace(step, guess=tuple(map(sp.Float, solution)))
+    return step

@@ -7,13 +7,13 @@ from collections.abc import Iterable, Mapping, Sequence
 import sympy as sp
 
 from cubli_sym._algebra.names import exact
-from cubli_sym._algebra.symbols import is_private, private, stem_of, symbol
+from cubli_sym._algebra.symbols import private, stem_of, symbol
 from cubli_sym._core.motion import Motion
 from cubli_sym._errors import NoClosedFormError
 from cubli_sym._program.differentiate import completed
 from cubli_sym._program.inline import inlined
 from cubli_sym._program.program import Program
-from cubli_sym._program.steps import Let, Root, State, Step
+from cubli_sym._program.steps import Let, Quad, Root, State, Step
 from cubli_sym._render.latex import Latex, equations_latex
 from cubli_sym._render.steps import Steps, step_equations
 
@@ -39,10 +39,11 @@ def duration_of(motion: Motion) -> sp.Expr:
 
 
 def steps_of(motion: Motion, program: Program, extra: Sequence[Equation] = ()) -> Steps:
-    equations = [*_equations(_with_numbers(motion, program).steps), *extra]
+    equations = [*_equations(program.steps), *extra]
     timed = {stem_of(x) for x in (*program.definitions, *program.free) if program.varies(x)}
     sides = motion.names.restore(
-        sp.Tuple(*(sp.Tuple(*x) for x in equations)), signals={*timed, *program.inputs}
+        sp.Tuple(*(sp.Tuple(*x) for x in equations)).xreplace(_numbers(motion)),
+        signals={*timed, *program.inputs},
     )
     latex = typeset(motion, equations, standalone=False, most=3 * _MOST_IN_A_NOTEBOOK)
     return Steps((sp.Eq(*pair, evaluate=False) for pair in sides), latex)
@@ -76,13 +77,20 @@ def typeset(
     motion: Motion, equations: Sequence[Equation], *, standalone: bool, most: int | None = None
 ) -> Latex:
     constants = (*motion.coefficients, *motion.defined, *motion.parameters)
-    short = {symbol(x): symbol(motion.short_name(x)) for x in constants if "." in x}
-    shown = [(left.xreplace(short), right.xreplace(short)) for left, right in equations[:most]]
-    duration = None if motion.duration is None else motion.duration.xreplace(_numbers(motion))
+    changes = {symbol(x): symbol(motion.short_name(x)) for x in constants if "." in x}
+    changes |= _numbers(motion)
+    shown = list(equations)
+    if motion.duration in motion.fixed and any(right.has(motion.duration) for _, right in shown):
+        # Multiplied out, a duration of 0.8 would hide the powers of t/T.
+        changes[motion.duration] = private("T", motion.program.next_scope)
+        shown.append((motion.duration, _numbers(motion)[motion.duration]))
+    shown[:most] = [
+        (left.xreplace(changes), right.xreplace(changes)) for left, right in shown[:most]
+    ]
+    duration = None if motion.duration is None else motion.duration.xreplace(changes)
     signals = tuple(motion.signals.values())
-    rest = equations[len(shown) :]
     return equations_latex(
-        [*shown, *rest], standalone=standalone, signals=signals, duration=duration, most=most
+        shown, standalone=standalone, signals=signals, duration=duration, most=most
     )
 
 
@@ -93,12 +101,9 @@ def _explained(motion: Motion, chosen: Mapping[str, sp.Expr]) -> list[Equation]:
         if not formula.is_Symbol
     ]
     wanted = [*(x for x in chosen.values() if x.is_Symbol), *(step.target for step in formulas)]
-    program = _with_numbers(motion, completed(motion.program.extended(formulas), wanted))
-    given = [
-        (x, exact(motion.numbers[x]))
-        for x in wanted
-        if x in motion.numbers and x not in program.definitions
-    ]
+    program = completed(motion.program.extended(formulas), wanted)
+    numbers = motion.numbers
+    given = [(x, exact(numbers[x])) for x in wanted if x in numbers]
     try:
         steps: Iterable[Step] = _condensed(motion, program, wanted)
     except NoClosedFormError:
@@ -108,25 +113,41 @@ def _explained(motion: Motion, chosen: Mapping[str, sp.Expr]) -> list[Equation]:
 
 
 def _condensed(motion: Motion, program: Program, wanted: list[sp.Symbol]) -> list[Step]:
-    """Return one step for each wanted symbol, and for each state or root behind them."""
-    solved = {x for step in program.steps if isinstance(step, State | Root) for x in step.defines}
-    keep = {*solved, *map(symbol, motion.defined)}
+    """Return one step for each wanted symbol, and for each state, root or integral behind them."""
+    own_line = (step for step in program.steps if isinstance(step, State | Root | Quad))
+    named = set(map(symbol, motion.defined))
+    kept = {x for step in own_line for x in step.defines} | named
+    stems = {stem_of(x) for x in motion.signals.values()}
+    signals = {x for x in program.definitions if stem_of(x) in stems}
 
-    def closed(expression: sp.Expr, *but: sp.Symbol) -> sp.Expr:
-        return inlined(program, expression, keep=keep - set(but), positive=_positive(motion))
+    def closed(expression: sp.Expr, keep: set[sp.Symbol]) -> sp.Expr:
+        return inlined(program, expression, keep=keep, positive=_positive(motion))
+
+    def shown(quantity: sp.Symbol) -> Step:
+        step = program.definitions[quantity]
+        if isinstance(step, State):
+            return State(
+                quantity,
+                closed(step.rate, kept | signals - {step.rate}),
+                closed(step.initial, kept | signals),
+                noncausal=step.noncausal,
+            )
+        if isinstance(step, Root):
+            return step.mapped(
+                lambda x: closed(x, kept | signals - program.dependents(step.targets))
+            )
+        if isinstance(step, Quad) and program.pruned([quantity], given=named).states:
+            return step.mapped(lambda x: closed(x, kept | signals))
+        return Let(quantity, closed(quantity, kept - {quantity}))
 
     steps: dict[sp.Symbol, Step] = {}
     pending = [x for x in wanted if x in program.definitions]
     for quantity in pending:
-        step = program.definitions[quantity]
-        if quantity in solved and step.defines[0] not in steps:
-            steps[step.defines[0]] = step = step.mapped(closed)
-        elif quantity not in solved and quantity not in steps:
-            steps[quantity] = step = Let(quantity, closed(quantity, quantity))
-        else:
-            continue
-        pending += [x for x in step.reads if x in solved and (program.varies(x) or is_private(x))]
-    return list(steps.values())
+        if quantity not in steps:
+            step = shown(quantity)
+            steps |= dict.fromkeys(step.defines, step)
+            pending += [x for x in step.reads if x in program.definitions and x not in named]
+    return list(dict.fromkeys(steps.values()))
 
 
 def _equations(steps: Sequence[Step]) -> list[Equation]:

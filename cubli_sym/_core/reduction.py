@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+
 import sympy as sp
 
 from cubli_sym._algebra.integrals import integrate, polynomial_integral
@@ -31,8 +33,10 @@ class Reducer:
     def __init__(self, program: Program, duration: sp.Expr) -> None:
         self.program, self.duration = program, duration
         self._quads: dict[sp.Expr, sp.Symbol] = {}
+        self.formula = functools.cache(self._formula)
+        self._scaled = functools.cache(self._in_unit_time)
 
-    def formula(self, expression: sp.Expr) -> sp.Expr | None:
+    def _formula(self, expression: sp.Expr) -> sp.Expr | None:
         """Return the expression in the time and in named constants, if it is short enough."""
         self.program = program = completed(self.program, [expression])
         keep = [x for step in program.steps if self._stays_named(step) for x in step.defines]
@@ -116,7 +120,7 @@ class Reducer:
             )
         return constant * self._quads[integrand]
 
-    def _scaled(self, formula: sp.Expr, low: sp.Expr, high: sp.Expr) -> sp.Expr:
+    def _in_unit_time(self, formula: sp.Expr, low: sp.Expr, high: sp.Expr) -> sp.Expr:
         """Scale the time, and take the duration out of the integrand where that can be done."""
         timing = symbols_in(self.duration)
         scaled = formula.xreplace({TIME: low + (high - low) * TIME})

@@ -15,9 +15,9 @@ from cubli_sym._algebra.symbols import parts_of, symbol, symbols_in
 from cubli_sym._algebra.vocabulary import integral, value_at
 from cubli_sym._core.definitions import first_guess, root_of, with_definitions
 from cubli_sym._core.guards import WithinDuration
+from cubli_sym._core.hoisting import Hoister
 from cubli_sym._core.motion import Motion
 from cubli_sym._core.reduction import Reducer
-from cubli_sym._core.stating import Hoister
 from cubli_sym._errors import InputError, ModelError, listed, unknown_name
 from cubli_sym._program.inline import inlined
 from cubli_sym._program.steps import Let, Step
@@ -29,6 +29,9 @@ def require(motion: Motion, conditions: Any, solve_for: Any, guess: Any) -> Moti
     if not unknowns or len(set(unknowns)) < len(unknowns):
         raise InputError(f"solve_for must name different parameters, but is {solve_for!r}.")
     guesses = _guesses(motion, guess, unknowns)
+    hoister = Hoister(motion.program.next_scope, unknowns=motion.program.dependents(unknowns))
+    residuals = {text: hoister.hoisted(residual) for text, residual in residuals.items()}
+    motion = motion.replace(program=motion.program.extended(hoister.steps))
     steps = _solved(motion, _opened(motion, residuals, unknowns), unknowns, guesses)
     return with_definitions(motion, steps, guesses).checked()
 
@@ -63,21 +66,23 @@ def _read(motion: Motion, conditions: Any) -> tuple[Motion, dict[str, sp.Expr]]:
             if x not in motion.signals and not motion.full_name(x)
         ]
         residual = residual.replace(lambda x: isinstance(x, value_at | integral), reduced)
-        hoister = Hoister(reducer.program.next_scope, {})
         if reducer.program.varies(residual):
             raise InputError(
-                f"the condition {str(condition)[:80]!r} varies in time. Take a signal at one "
+                f"the condition {_quoted(condition)} varies in time. Take a signal at one "
                 "time, as in u(0), or integrate it, as in integral(u)."
             )
-        residuals[f"{index + 1} ({str(condition)[:60]})"] = (
-            hoister.hoisted(residual) if residual.has(sp.Sum, sp.Integral) else residual
-        )
-        reducer.program = reducer.program.extended(hoister.steps)
+        residuals[f"{index + 1} ({_quoted(condition)})"] = residual
     guards = (*motion.guards, *([WithinDuration(tuple(times))] if times else []))
     declared = (*motion.declared, *motion.parameters, *new)
     return motion.replace(
         program=reducer.program, names=names, declared=declared, guards=guards
     ), residuals
+
+
+def _quoted(condition: Any) -> str:
+    # Printing a closed form would take longer than solving the condition.
+    is_long = isinstance(condition, sp.Basic) and len(parts_of([condition])) > 40
+    return "a long formula" if is_long else str(condition)[:80]
 
 
 def _opened(

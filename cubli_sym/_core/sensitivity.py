@@ -49,7 +49,14 @@ def sensitivities(
         steps: list[Step] = []
         for name, slope in zip(quantities, slopes, strict=True):
             label = derivative_name(name, key)
-            if name in motion.signals:
+            if (
+                name in motion.signals
+                and not relative
+                and slope in program.definitions
+                and step is None
+            ):
+                signals[name if same_names else label] = slope
+            elif name in motion.signals:
                 factor = parameter / scales.get(name, 1) if relative else 1
                 steps.append(Let(private(label, program.next_scope), slope * factor))
                 signals[name if same_names else label] = steps[-1].defines[0]

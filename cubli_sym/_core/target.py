@@ -10,11 +10,11 @@ import sympy as sp
 from cubli_sym._algebra import symbols
 from cubli_sym._algebra.names import Names, entries_of, public_names
 from cubli_sym._algebra.splines import spline
-from cubli_sym._algebra.symbols import TIME, XI, symbol, symbols_in
+from cubli_sym._algebra.symbols import TIME, XI, stem_of, symbol, symbols_in
 from cubli_sym._core.ansatz import DURATION, Ansatz
 from cubli_sym._core.guards import WithinData
+from cubli_sym._core.hoisting import Hoister
 from cubli_sym._core.motion import Motion
-from cubli_sym._core.stating import Hoister
 from cubli_sym._errors import InputError, listed
 from cubli_sym._program.differentiate import completed
 from cubli_sym._program.rename import Renaming
@@ -50,7 +50,7 @@ def _from_formulas(
     unprescribed = names is None and target.keys().isdisjoint(motion.prescribed)
     compared = _compared(motion, target, list(target) if unprescribed else names)
     table = motion.names.copy()
-    hoister = Hoister(motion.program.next_scope, {})
+    hoister = Hoister(motion.program.next_scope, signals=map(stem_of, motion.signals.values()))
     gaps = []
     for name, own in compared.items():
         if name not in target:
@@ -58,9 +58,7 @@ def _from_formulas(
         formula, table = _formula(target[name], table, motion)
         formula = motion.localized(formula, new_parameters=True)
         formula = formula.xreplace({XI: TIME / motion.duration, DURATION: motion.duration})
-        gaps.append(
-            own - (formula if formula.has(*motion.signals.values()) else hoister.hoisted(formula))
-        )
+        gaps.append(own - hoister.hoisted(formula))
     program = completed(motion.program.extended(hoister.steps), gaps)
     new = [x for x in public_names(*gaps) if symbol(x) not in program.definitions]
     return motion.replace(program=program, names=table, declared=(*motion.parameters, *new)), gaps

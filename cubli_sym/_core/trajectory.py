@@ -235,7 +235,7 @@ class Trajectory:
 
         With `align`, the time in the samples at which the trajectory starts is estimated too.
         """
-        from cubli_sym._core.fit import fit
+        from cubli_sym._core.fitting import fit
 
         return fit(self, samples, vary=vary, align=align)
 

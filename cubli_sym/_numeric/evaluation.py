@@ -18,7 +18,7 @@ from cubli_sym._numeric.knots import knots_of
 from cubli_sym._program.differentiate import completed
 from cubli_sym._program.program import Program
 from cubli_sym._program.steps import Root, State
-from cubli_sym._program.switches import switches
+from cubli_sym._program.switches import Switch, switches
 
 if TYPE_CHECKING:
     from cubli_sym._codegen.routine import Routine
@@ -133,6 +133,8 @@ class Evaluation:
         bound = self.bind(outputs, (state.target for state in states))
         result = np.empty((len(instants), len(outputs)))
         path = self.path(states) if states else None
+        if path and path.feed(bound, instants, result):
+            return result
         size = _CHUNK if states else max(len(instants), 1)
         for start in range(0, len(instants), size):
             chunk, rows = instants[start : start + size], result[start : start + size]
@@ -159,9 +161,7 @@ class Evaluation:
 
     def knots(self, expressions: Iterable[sp.Expr]) -> Array:
         """Return the times in (0, end) at which a formula that depends on time alone switches."""
-        formulas = tuple(expressions)
-        program = completed(self.program, formulas)
-        timed = (x for x in switches(program, formulas) if not _states(program, (x.level,)))
+        program, timed = _timed_switches(self.program, tuple(expressions))
         return knots_of(self if program is self.program else self.extended(program), timed)
 
     def mesh(self, expressions: Iterable[sp.Expr]) -> Array:
@@ -189,6 +189,15 @@ def pointwise(
 def _needed(program: Program, expressions: tuple[sp.Expr, ...]) -> Program:
     program = completed(program, expressions)
     return program.pruned(expressions, given=hard_constants(program))
+
+
+@functools.lru_cache(maxsize=512)
+def _timed_switches(
+    program: Program, expressions: tuple[sp.Expr, ...]
+) -> tuple[Program, tuple[Switch, ...]]:
+    program = completed(program, expressions)
+    found = switches(_needed(program, expressions), expressions)
+    return program, tuple(switch for switch in found if not _states(program, (switch.level,)))
 
 
 def _states(program: Program, expressions: tuple[sp.Expr, ...]) -> tuple[State, ...]:

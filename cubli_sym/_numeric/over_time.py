@@ -108,8 +108,11 @@ class History:
         if self._thorough and signal.is_formula and len(area.cuts) <= _MOST_PRECISE_PANELS:
             value = _precise_area(signal, (low, *map(mp.mpf, area.cuts[1:-1]), high), area.error)
             if abs(value - area.value) <= 1e6 * area.error:
-                return value
+                return value if abs(value) > 1e-18 * area.error else mp.mpf(0)
         self.accuracy = max(self.accuracy, 1e-16)
+        if self._thorough and abs(area.value) < area.error:
+            # What cannot be told from 0 must not serve as a divisor.
+            return mp.mpf(0)
         if not self._disturbed:
             return mp.mpf(area.value)
         # Unequal disturbances, so that they do not cancel where the integrals do.

@@ -54,7 +54,7 @@ def first_pole(evaluation: Evaluation, signal: sp.Symbol) -> float | None:
     with np.errstate(invalid="ignore", over="ignore"):
         growing = (sizes[..., 1:] > 1.3 * sizes[..., :-1]).all(axis=-1) | np.isinf(sizes[..., -1])
     poles = times[(growing & (near[..., 0] >= 0) & (near[..., 0] <= end)).any(axis=-1)]
-    return float(poles[0]) if len(poles) else None
+    return abs(float(poles[0])) if len(poles) else None
 
 
 def _zeros(evaluation: Evaluation, divisor: sp.Expr) -> Array:

@@ -98,11 +98,13 @@ class _Inliner:
         if x in self._open_states:
             raise _none(f"{label_of(x)} is one of several coupled states")
         self._open_states.add(x)
-        before = dict(self._formulas)
+        before = set(self._formulas)
         self.run(self._program.pruned([state.rate, state.initial], given=[x]).steps)
         slope = self._of_time(state.rate, x)
         start = self._of_time(state.initial).subs(TIME, 0)
-        self._formulas = before
+        # What was filled in meanwhile holds the state as a symbol.
+        for quantity in self._formulas.keys() - before:
+            del self._formulas[quantity]
         self._open_states.remove(x)
         pole = partial(slope, x)
         if pole.has(x, TIME) or _switched(slope, x):

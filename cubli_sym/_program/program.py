@@ -169,11 +169,18 @@ class Program:
     def _prerequisites(self, step: Step) -> list[Step]:
         if isinstance(step, State):
             return []
-        reads: Iterable[sp.Symbol] = step.reads
         if isinstance(step, Root):
-            inside = self._inside(step)
-            reads = (x for part in (step, *self.body(step)) for x in part.reads if x not in inside)
+            parts = (step, *self.body(step))
+            reads = [x for part in parts for x in self._needs(part) if x not in self._inside(step)]
+        else:
+            reads = self._needs(step)
         return [self.definitions[x] for x in reads if x in self.definitions]
+
+    def _needs(self, step: Step) -> list[sp.Symbol]:
+        if not isinstance(step, OVER_TIME):
+            return list(step.reads)
+        # A history includes the rates of its states, and so the constants that those read.
+        return list(self.upstream(step.expressions, through=lambda x: self.varies(x.defines[0])))
 
     def _ordered(self) -> tuple[Step, ...]:
         done: dict[sp.Symbol, Step] = {}

@@ -89,7 +89,7 @@ def _ramp(lift: Lift, best: Solution) -> Solution:
 
 
 def _defined_as(solution: Solution, source: Trajectory, names: list[str]) -> Solution:
-    conditions = [sp.Eq(sp.Symbol(name), source.expr(name)) for name in names]
+    conditions = [sp.Eq(sp.Symbol(name), source.expr(name), evaluate=False) for name in names]
     return solution.require(conditions, solve_for=names)
 
 

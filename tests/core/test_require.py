@@ -1,0 +1,112 @@
+import numpy as np
+import pytest
+import sympy as sp
+from pytest import approx
+from scipy.integrate import quad
+from scipy.optimize import brentq
+
+import cubli_sym as cs
+from cubli_sym import ansatz
+
+MASS = cs.System("q'' + c*q' = u", inputs="u", values={"c": 0.5})
+
+
+def move(shape=None, duration="T", **values):
+    shape = ansatz.hermite(0, 1, degree=5) if shape is None else shape
+    return MASS.invert(cs.Trajectory({"q": shape}, duration=duration, values=values))
+
+
+def test_a_duration_is_the_positive_root():
+    T, c, peak = sp.symbols("T c peak")
+    solution = move(ansatz.hermite(0, 1)).require("u(0) = peak", solve_for="T")
+    assert (solution.expr("T") ** 2 - 6 / peak).simplify() == 0
+    assert solution.with_values({"peak": 24}).value("T") == approx(0.5)
+    assert (T in solution.expr("u").free_symbols) and (c in solution.expr("u").free_symbols)
+    assert T not in solution.expr("u", inline=True).free_symbols
+
+
+def test_several_conditions_are_solved_together():
+    conditions = ["u(0) - u(T) = 3", "q(T/2) = 0.6", "integral(q) = T*mean"]
+    solution = move(T=2).require(conditions, solve_for=["a20", "a21", "mean"])
+    table = solution.sample([0, 1, 2])
+    assert (table["u"][0] - table["u"][2], table["q"][1]) == approx((3, 0.6))
+    assert solution.value("mean") == approx(
+        quad(lambda x: solution.sample([x])["q"][0], 0, 2)[0] / 2
+    )
+
+
+def test_a_condition_without_a_formula_is_a_root_with_sensitivities():
+    motion = cs.Trajectory({"q": "exp(-k*t) + k*t^2"}, duration=1)
+    solution = motion.require("integral(q) = area", solve_for="k", guess=4).with_values({"area": 2})
+
+    def root(area):
+        return brentq(lambda k: (1 - np.exp(-k)) / k + k / 3 - area, 2, 20, xtol=1e-15)
+
+    assert solution.value("k") == approx(root(2), rel=1e-13)
+    slope = (root(2 + 1e-6) - root(2 - 1e-6)) / 2e-6
+    assert solution.sensitivity("area").value("d(k)/d(area)") == approx(slope, rel=1e-8)
+    with pytest.raises(cs.NoClosedFormError, match="numerically"):
+        solution.expr("k")
+
+
+def test_a_condition_on_a_simulation_is_met_by_shooting():
+    system = cs.System("x'' = u - k*x", inputs="u", values={"k": 1})
+    run = system.simulate(cs.Trajectory({"u": 0}, duration=1), initial={"x": 1})
+    assert run.require("x(1) = 0", solve_for="k", guess=2).value("k") == approx(
+        np.pi**2 / 4, rel=1e-8
+    )
+
+
+def test_a_jump_that_moves_counts_in_the_derivative_of_an_integral():
+    pulse = cs.Trajectory({"u": "Piecewise((3, t < w), (1, True))"}, duration=2, values={"w": 0.5})
+    area = pulse.require("integral(u) = A", solve_for="A")
+    assert area.sensitivity("w").value("d(A)/d(w)") == approx(2)
+
+
+def test_a_jump_that_moves_counts_in_the_derivative_of_a_state():
+    system = cs.System("x' = -x + u*Heaviside(t - w)", inputs="u", values={"w": 0.5})
+    run = system.simulate(cs.Trajectory({"u": 1}, duration=2))
+    assert run.sensitivity("w").sample([0.2, 1.5])["x"] == approx([0, -np.exp(-1)], abs=1e-9)
+
+
+def test_a_jump_that_a_state_triggers_has_no_silent_sensitivity():
+    system = cs.System("x' = u - k*sign(x - 0.5)", inputs="u", values={"k": 0.2})
+    with pytest.raises(cs.NoClosedFormError, match="step="):
+        system.simulate(cs.Trajectory({"u": 1}, duration=2)).sensitivity("k")
+
+
+def test_conditions_may_be_sympy():
+    u, T = sp.Function("u"), sp.Symbol("T")
+    solution = move(T=2).require([sp.Eq(u(0), 1), u(T) - 2], solve_for=["a20", "a21"])
+    assert solution.sample([0, 2])["u"] == approx([1, 2])
+
+
+@pytest.mark.parametrize(
+    ("conditions", "solve_for", "message"),
+    [
+        (["u(0) = 0", "u(0) = 1"], ["a20", "a21"], "contradicts"),
+        (["u(0) = 0", "u(T) = 1"], "a20", "contradicts"),
+        (["u(0) = 0", "2*u(0) = 0"], ["a20", "a21"], "leave freedom"),
+        ("u(0) = 0", ["a20", "a21"], "leave freedom"),
+        ("u(0) = 0", "a21", "does not depend on q.a21"),
+        ("u = 0", "a20", "varies in time"),
+        ("uu(0) = 0", "a20", "Did you mean 'u'"),
+        ("integral(uu) = 0", "a20", "Did you mean 'u'"),
+        ("u(0) = 0", "a22", "unknown parameter 'a22'"),
+        ("u(3) = 0", "a20", "outside the trajectory"),
+        ("u(0) = 0", "u", "is a signal"),
+    ],
+)
+def test_bad_conditions_are_refused(conditions, solve_for, message):
+    with pytest.raises(cs.CubliError, match=message):
+        move(T=2).require(conditions, solve_for=solve_for)
+
+
+def test_a_condition_that_no_number_meets_is_refused():
+    with pytest.raises(cs.InversionError, match="no value of q.a20"):
+        move(T=2).require("integral(u^2) = -1", solve_for="a20").sample(3)
+
+
+def test_a_defined_name_takes_no_value():
+    with pytest.raises(cs.InputError, match="defined by require"):
+        move(T=2).require("u(0) = 0", solve_for="a20").with_values({"a20": 1})
