@@ -15,7 +15,7 @@ from cubli_sym._algebra.symbols import TIME as t
 from cubli_sym._algebra.symbols import symbol
 from cubli_sym._errors import NumericalError
 from cubli_sym._numeric.evaluation import Evaluation
-from cubli_sym._numeric.stepping import field, solve_states
+from cubli_sym._numeric.stepping import solve_states, step_budget
 from cubli_sym._program.program import Program
 from cubli_sym._program.steps import State
 
@@ -257,6 +257,25 @@ def test_a_motion_may_come_to_rest_on_its_friction_switch():
     assert error(path, sp.lambdify(t, wanted), 1) < 1e-7
 
 
+@pytest.mark.parametrize("power", [1, 2, 3, 4])
+def test_a_motion_may_leave_rest_against_friction(power):
+    wanted = t ** (power + 1) * (1 - t) ** power
+    drive = wanted.diff(t) + (R(1, 5) + sp.sin(t))
+    path = solved(1, state(v, drive - sp.sign(v) / 5 - sp.sin(x)), state(x, 1))
+    assert error(path, sp.lambdify(t, wanted), 1) < 1e-7
+
+
+@pytest.mark.parametrize("gain", [100, 10**4, 10**7])
+@pytest.mark.parametrize("delay", [0, 3])
+def test_states_that_leave_zero_do_not_chase_rounding(gain, delay):
+    wanted = sp.Piecewise((0, t < delay), (1 - sp.cos(t - delay), True))
+    with step_budget(50_000):
+        path = solved(8, state(x, gain * (wanted - x)), state(v, x**2), state(w, v * x))
+    t8 = 8 - delay
+    exact = 1 - gain * (gain * math.cos(t8) + math.sin(t8)) / (1 + gain**2)
+    assert path([8.0])[0, 0] == pytest.approx(exact, rel=1e-11)
+
+
 def test_a_blow_up_names_the_time_and_the_state():
     with pytest.raises(NumericalError, match=r"beyond t = 1, where x = .*blows up"):
         solved(2, state(x, x**2, 1))
@@ -273,9 +292,8 @@ def test_leaving_the_domain_of_a_function_is_refused():
         solved(2, state(x, -1, 1), state(v, sp.sqrt(x)))
 
 
-def test_the_count_of_steps_is_capped(monkeypatch):
-    monkeypatch.setattr(field, "MOST_STEPS", 10_000)
-    with pytest.raises(NumericalError, match="steps reached only t = "):
+def test_the_count_of_steps_is_capped():
+    with step_budget(10_000), pytest.raises(NumericalError, match="steps reached only t = "):
         solved(10**8, state(x, v), state(v, -sp.sin(x), 1))
 
 

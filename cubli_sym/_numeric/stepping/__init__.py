@@ -12,7 +12,7 @@ from cubli_sym._algebra.symbols import TIME, label_of
 from cubli_sym._errors import InversionError, listed
 from cubli_sym._numeric.stepping.bounded import bounded_path
 from cubli_sym._numeric.stepping.exact import Exact
-from cubli_sym._numeric.stepping.field import Field
+from cubli_sym._numeric.stepping.field import Field, step_budget
 from cubli_sym._numeric.stepping.forcing import fitted_forcing
 from cubli_sym._numeric.stepping.linearity import is_linear, state_matrix
 from cubli_sym._numeric.stepping.nonlinear import Nonlinear
@@ -23,7 +23,7 @@ from cubli_sym._program.steps import Let, State
 if TYPE_CHECKING:
     from cubli_sym._numeric.evaluation import Evaluation
 
-__all__ = ["Path", "solve_states"]
+__all__ = ["Path", "solve_states", "step_budget"]
 
 
 def solve_states(evaluation: Evaluation, states: Sequence[State]) -> Path:
@@ -44,12 +44,13 @@ def solve_states(evaluation: Evaluation, states: Sequence[State]) -> Path:
 
 def _causal(evaluation: Evaluation, states: Sequence[State]) -> Path:
     field, pieces = Field(evaluation, states), Pieces(len(states))
+    extra = np.empty((1, 0))
     solver: Exact | Nonlinear
     if is_linear(field.evaluation.program, field.states):
         solver = Exact(field, state_matrix(field), fitted_forcing(field))
     else:
-        solver = Nonlinear(field)
-    for start, until in Windows(field).entered(solver.states[np.newaxis], np.empty((1, 0))):
+        solver = Nonlinear(field, extra)
+    for start, until in Windows(field).entered(np.atleast_2d(solver.states), extra):
         solver.advance(start, until, pieces)
     return pieces.path(field.end)
 

@@ -48,7 +48,7 @@ class Exact:
         count, widths = len(matrix), np.diff(forcing.mesh)
         driven = np.flatnonzero(forcing.series.any(axis=(0, 1)))
         lengths = _lengths(matrix, widths.min(), widths.max())
-        if len(lengths) * (count + FORCING_TERMS * len(driven)) * TERMS * count > 2 * MOST_NUMBERS:
+        if len(lengths) * (count + FORCING_TERMS * len(driven)) * TERMS * count > MOST_NUMBERS:
             raise NumericalError(
                 f"{count} linear states are too many to step together. Ask for fewer signals or "
                 "sensitivities at a time."
@@ -104,27 +104,26 @@ def _ladder(matrix: Array, driven: NDArray[np.intp], lengths: Array) -> Array:
     times = lengths[0] * NODES[1:, np.newaxis, np.newaxis]
     power = np.broadcast_to(np.eye(count), (TERMS - 1, count, count))
     growth = np.zeros_like(power)
-    responses: Array = np.zeros((TERMS - 1, count, FORCING_TERMS, len(driven)))
-    weights = 1 / (_DEGREES + 1.0)
+    # Many small products: BLAS would wake its threads for large ones, which costs more.
+    responses = np.zeros((FORCING_TERMS, TERMS - 1, count, len(driven)))
+    degrees = _DEGREES.reshape(-1, 1, 1, 1)
+    weights = 1 / (degrees + 1.0)
     for order in range(1, _TAYLOR_TERMS):
-        responses += (times * power[..., driven])[:, :, np.newaxis] * weights[:, np.newaxis]
+        responses += weights * (times * power[..., driven])
         power = power @ (times * matrix)
         growth += power / math.factorial(order)
-        weights = weights / (_DEGREES + order + 1)
-    responses = responses.reshape(TERMS - 1, count, -1)
+        weights = weights / (degrees + order + 1)
 
-    shift = np.kron(_BINOMIALS, np.eye(len(driven)))
-    degrees = np.repeat(_DEGREES, len(driven))
-    halves, shares = 0.5**degrees, NODES[1:, np.newaxis, np.newaxis] ** degrees
-    ladder = np.empty((len(lengths), count + len(degrees), TERMS, count))
+    shares, halves = NODES[1:, np.newaxis, np.newaxis] ** degrees, 0.5**degrees
+    values = np.empty((len(lengths), count + FORCING_TERMS * len(driven), TERMS - 1, count))
     with np.errstate(over="ignore", invalid="ignore"):
-        for rung in ladder:
-            values = np.concatenate([growth, responses * shares], axis=2)
-            series = FROM_VALUES[:, 1:] @ values.reshape(TERMS - 1, -1)
-            rung[...] = series.reshape(TERMS, count, -1).transpose(2, 0, 1)
-            responses = (responses + growth @ responses + responses @ shift) * halves
+        for rung in values:
+            rung[:count] = growth.transpose(2, 0, 1)
+            rung[count:] = (responses * shares).transpose(0, 3, 1, 2).reshape(-1, TERMS - 1, count)
+            shifted = np.einsum("jk,j...->k...", _BINOMIALS, responses)
+            responses = (responses + growth @ responses + shifted) * halves
             growth = 2 * growth + growth @ growth
-    return ladder.reshape(len(lengths), -1, TERMS * count)
+        return (FROM_VALUES[:, 1:] @ values).reshape(len(lengths), -1, TERMS * count)
 
 
 @part

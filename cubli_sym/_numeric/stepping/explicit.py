@@ -59,7 +59,8 @@ _CLOCK = np.dtype(
 class _Run(NamedTuple):
     """What the loop works on. Flat arrays hold, lane after lane, the states and then the levels.
 
-    A sweep, where speed counts, may also spend an error `budget` for each unit of time.
+    A sweep, where speed counts, may also spend an error `budget` for each unit of time. A motion
+    is stiff if a fast mode would cost more than `patience` steps for each knot ahead.
     """
 
     address: int
@@ -85,26 +86,23 @@ class _Run(NamedTuple):
 
 
 class Explicit:
-    """Steps `states`, with a lane for each row of values of the field's extra symbols.
+    """Steps `states`, with a lane for each row of values of the field's extra symbols."""
 
-    It gives up where stiffness would cost more than `patience` steps for each knot ahead.
-    """
-
-    def __init__(self, field: Field, extra: Array, patience: float) -> None:
+    def __init__(self, field: Field, extra: Array, tolerance: float) -> None:
         inputs = np.hstack([np.zeros((len(extra), field.count)), extra])
         size = len(inputs) * field.columns
         routine = field.bound.routine
-        self.field = field
+        self.field, self.is_stiff = field, False
         self._clock = np.zeros(1, _CLOCK).view(np.recarray)[0]
         self._clock.step = field.end
         self._leaps = Leaps(size)
         self._run = _Run(
             address=routine.point_address if len(inputs) == 1 else routine.batch_address,
             order=field.count,
-            tolerance=field.tolerance,
+            tolerance=tolerance,
             budget=10 * field.evaluation.tolerance / field.end if field.extra else 0.0,
             end=field.end,
-            patience=patience,
+            patience=1000.0 if field.extra else 300.0,
             work=field.bound.work,
             widths=field.widths,
             times=np.zeros(len(inputs)),
@@ -118,30 +116,33 @@ class Explicit:
         self.states = self._run.state.reshape(len(inputs), -1)[:, : field.count]
         self.peaks = self._run.peaks.reshape(len(inputs), -1)[:, : field.count]
 
-    def advance(self, start: float, until: float, pieces: Pieces) -> float:
-        """Take `states` on to a stop, and return the time reached, which is earlier if stiff."""
+    def begin(self, start: float, until: float) -> None:
+        clock, self._stops = self._clock, self.field.stops_between(start, until)
+        clock.time, clock.stop, clock.slack, clock.leaps = start, 1, 1.0, 0
+        self._run.carry[:] = 0.0
+
+    def proceed(self, pieces: Pieces) -> float:
+        """Take a batch of steps, and return the time reached."""
         field, run, clock = self.field, self._run, self._clock
-        stops = field.stops_between(start, until)
-        clock.time, clock.stop, clock.slack, clock.leaps = stops[0], 1, 1.0, 0
-        run.carry[:] = 0.0
-        np.maximum(self.peaks, np.abs(self.states), out=self.peaks)
-        outcome = _RUNNING
-        while outcome == _RUNNING:
-            field.limit(pieces, clock.time, clock.crossings)
-            room, clock.pieces = pieces.room(_TERMS, len(run.state)), 0
-            while outcome == _RUNNING and clock.pieces < len(room[0]):
-                outcome = _march(run, clock, stops, *room, size=len(run.state))
-            starts, spans, powers = (x[: clock.pieces] for x in room)
-            powers = powers.reshape(len(starts), _TERMS, len(run.times), field.columns)
-            kept = np.ascontiguousarray(powers[..., : field.count])
-            pieces.keep(starts, spans, kept.reshape(len(starts), _TERMS, pieces.width))
-        if outcome == _CHATTERING:
-            raise field.chattering(clock.time)
-        if outcome != _STIFF:
-            self._leaps.check(field, run.peaks, clock.time if outcome == _BROKEN else np.inf)
-        if outcome == _BROKEN:
-            raise field.broken(clock.time, self.states[0])
-        return float(clock.time)
+        room, clock.pieces, outcome = pieces.room(_TERMS, len(run.state)), 0, _RUNNING
+        while outcome == _RUNNING and clock.pieces < len(room[0]):
+            outcome = _march(run, clock, self._stops, *room, size=len(run.state))
+        time, count = float(clock.time), clock.pieces
+        powers = room[2][:count].reshape(count, _TERMS, len(run.times), field.columns)
+        powers = np.ascontiguousarray(powers[..., : field.count])
+        pieces.keep(room[0][:count], room[1][:count], powers.reshape(count, _TERMS, pieces.width))
+
+        self.is_stiff = outcome == _STIFF
+        if outcome == _RUNNING:
+            field.limit(pieces, time, crossings=clock.crossings)
+        elif outcome == _ARRIVED:
+            self._leaps.check(field, run.peaks)
+        elif outcome == _CHATTERING:
+            raise field.chattering(time)
+        elif outcome == _BROKEN:
+            self._leaps.check(field, run.peaks, time)
+            raise field.broken(time, self.states[0])
+        return time
 
 
 @part

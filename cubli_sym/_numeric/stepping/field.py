@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import contextlib
+import contextvars
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -19,7 +21,8 @@ from cubli_sym._program.steps import State
 if TYPE_CHECKING:
     from cubli_sym._numeric.evaluation import Bound, Evaluation
 
-MOST_STEPS = 1_000_000
+_MOST_STEPS = contextvars.ContextVar("most_steps", default=1_000_000)
+_STEPS_FOR_A_KNOT = 64
 MOST_NUMBERS = 1 << 27
 #: The longest step, as a share of the duration.
 LONGEST = 1 / 16
@@ -31,6 +34,16 @@ PROBE = 1e-8
 CHATTER = 1e-6
 #: So many steps in a row that are as short as they can be mean that the motion has ended.
 MOST_LEAPS = 2000
+
+
+@contextlib.contextmanager
+def step_budget(steps: int) -> Iterator[None]:
+    """Give up soon after this many steps, not counting those that the knots need."""
+    token = _MOST_STEPS.set(steps)
+    try:
+        yield
+    finally:
+        _MOST_STEPS.reset(token)
 
 
 class Field:
@@ -56,6 +69,7 @@ class Field:
         self.count = len(states)
         self.columns = len(states) + len(levels)
         self.end = evaluation.end
+        self.most_steps = _MOST_STEPS.get()
         # Errors add up over the steps, and high-gain feedback reads small differences of states.
         self.tolerance = max(evaluation.tolerance * 1e-3, 16 * EPSILON)
         self.edges = np.linspace(0, self.end, max(state.windows for state in states) + 1)
@@ -66,8 +80,9 @@ class Field:
         return evaluated(self.bound, times, states, self.columns)
 
     def stops_between(self, start: float, until: float) -> Array:
-        first, last = np.searchsorted(self.stops, [start, until], side="right")
-        return np.append(start, self.stops[first:last])
+        """Return the two times, with the stops that lie between them."""
+        first, last = self.stops.searchsorted(start, "right"), self.stops.searchsorted(until)
+        return np.concatenate([[start], self.stops[first:last], [until]])
 
     def broken(self, time: float, states: Array | None = None) -> CubliError:
         """Return the error for a motion that cannot go on, or raise that of a step which fails."""
@@ -94,11 +109,17 @@ class Field:
             "fast for its duration. Shorten it, or remove the fastest dynamics."
         )
 
-    def limit(self, pieces: Pieces, time: float, crossings: int = 0) -> None:
-        """Refuse to go on once the path is too long."""
+    def limit(
+        self, pieces: Pieces, time: float, *, crossings: int = 0, slow_steps: int = 0
+    ) -> None:
+        """Refuse to go on once the path is too long. A slow step counts as twenty."""
         # Lanes run on every core at once, and can be tried again in smaller groups.
         room = MOST_NUMBERS // 8 if self.extra else MOST_NUMBERS
-        if pieces.count > MOST_STEPS + 64 * len(self.stops) or pieces.numbers > room:
+        spare = _STEPS_FOR_A_KNOT * len(self.stops)
+        if (
+            max(pieces.count - spare, 20 * (slow_steps - spare)) > self.most_steps
+            or pieces.numbers > room
+        ):
             raise self.chattering(time) if crossings > 100 else self.too_long(pieces.count, time)
 
 

@@ -11,7 +11,6 @@ from cubli_sym._numeric.stepping.chebyshev import NODES, TERMS, series_of
 from cubli_sym._numeric.stepping.field import (
     LONGEST,
     MOST_NUMBERS,
-    MOST_STEPS,
     PROBE,
     Field,
     inside,
@@ -61,7 +60,7 @@ def fitted_forcing(field: Field) -> Forcing:
         starts, ends = np.r_[starts[~done], middles], np.r_[middles, ends[~done]]
         earlier = np.tile(tails[~done], (2, 1))
         count = len(starts) + sum(map(len, found_starts))
-        if count > MOST_STEPS + len(stops) or count * TERMS * field.columns > MOST_NUMBERS:
+        if count > field.most_steps + len(stops) or count * TERMS * field.columns > MOST_NUMBERS:
             raise field.too_long(count, starts.min(initial=field.end))
     starts = np.concatenate(found_starts)
     order = np.argsort(starts)

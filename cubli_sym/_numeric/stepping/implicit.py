@@ -6,8 +6,6 @@ vector routine gives the rates and the Jacobians at all the nodes.
 
 from __future__ import annotations
 
-import itertools
-
 import numpy as np
 from numpy.polynomial import chebyshev, legendre
 from scipy.linalg import lapack
@@ -34,7 +32,7 @@ from cubli_sym._program.differentiate import jacobian
 _STAGES = TERMS - 1
 _MOST_ITERATIONS = 8
 _MOST_CROSSINGS = 500
-_MOST_ATTEMPTS = 50_000
+_BATCH = 96
 
 
 def _tableau() -> tuple[Array, Array, Array]:
@@ -52,13 +50,13 @@ _NODES, _WEIGHTS, _TO_SERIES = _tableau()
 class Implicit:
     """Steps one case, whose `states` have reached the sizes `peaks` so far."""
 
-    def __init__(self, field: Field, states: Array, peaks: Array) -> None:
+    def __init__(self, field: Field, states: Array, peaks: Array, tolerance: float) -> None:
         program, matrix = jacobian(field.evaluation.program, field.rates, field.targets)
         entries = tuple(entry for row in matrix for entry in row)
         self.field = field
         self.states = states
         self._jacobian = field.evaluation.extended(program).bind(entries, inputs=field.targets)
-        self._peaks = np.array(peaks)
+        self.peaks, self._tolerance = peaks, tolerance
         self._leaps = Leaps(field.count)
         self._step = 1e-4 * field.end
         self._attempts = self._crossings = self._leaps_in_a_row = 0
@@ -66,22 +64,27 @@ class Implicit:
         self._trend, self._span = np.zeros((1, field.count)), field.end
         self._carry = np.zeros(field.count)
 
-    def advance(self, start: float, until: float, pieces: Pieces) -> None:
-        """Take `states` on to a stop."""
-        stops = self.field.stops_between(start, until).tolist()
-        self._carry[:] = 0.0
-        self._attempts -= 100 * len(stops)
-        with np.errstate(all="ignore"):
-            for before, stop in itertools.pairwise(stops):
-                time, self._trend = before, np.zeros((1, self.field.count))
-                while time < stop:
-                    self._attempts += 1
-                    if self._crossings > _MOST_CROSSINGS:
-                        raise self.field.chattering(time)
-                    if self._attempts > _MOST_ATTEMPTS:
-                        raise self.field.too_long(pieces.count, time)
-                    time = self._attempt(time, before, stop, pieces)
-        self._leaps.check(self.field, self._peaks)
+    def begin(self, start: float, until: float) -> None:
+        self._time, self._stops = start, self.field.stops_between(start, until).tolist()[::-1]
+        self._carry[:] = self._trend[:] = 0.0
+
+    def proceed(self, pieces: Pieces) -> float:
+        """Take a batch of steps, and return the time reached."""
+        field, stops = self.field, self._stops
+        for _ in range(_BATCH):
+            self._attempts += 1
+            with np.errstate(all="ignore"):
+                self._time = self._attempt(self._time, stops[-1], stops[-2], pieces)
+            if self._time == stops[-2]:
+                stops.pop()
+                self._trend[:] = 0.0
+            if len(stops) == 1:
+                self._leaps.check(field, self.peaks)
+                return self._time
+        if self._crossings > _MOST_CROSSINGS:
+            raise field.chattering(self._time)
+        field.limit(pieces, self._time, slow_steps=self._attempts)
+        return self._time
 
     def _attempt(self, time: float, before: float, stop: float, pieces: Pieces) -> float:
         """Try one step between two knots, and return the time reached."""
@@ -121,7 +124,7 @@ class Implicit:
         moved = self.states + increments[-1]
         self._carry = increments[-1] - (moved - self.states)
         self.states[:] = moved
-        self._peaks = np.maximum(self._peaks, np.abs(self.states))
+        np.maximum(self.peaks, np.abs(self.states), out=self.peaks)
         self._step = max(step * growth, wanted if step < wanted and growth > 1 else 0.0)
         return after
 
@@ -150,7 +153,7 @@ class Implicit:
             increments += correction
             if iteration < 2:
                 sizes = np.abs(self.states + increments).max(axis=0)
-                allowed = field.tolerance * np.maximum(sizes, PEAK_SHARE * self._peaks) + 1e-290
+                allowed = self._tolerance * np.maximum(sizes, PEAK_SHARE * self.peaks) + 1e-290
             if iteration == 1:
                 allowed += self._noise(times, trial, step, factors)
                 allowed += 2 * EPSILON * times[0] / step * np.abs(increments[-1])

@@ -9,17 +9,14 @@ import numpy as np
 import sympy as sp
 
 from cubli_sym._errors import CubliError
-from cubli_sym._numeric.stepping.explicit import Explicit
 from cubli_sym._numeric.stepping.field import Field
 from cubli_sym._numeric.stepping.loops import Array, call_batch
+from cubli_sym._numeric.stepping.nonlinear import Nonlinear
 from cubli_sym._numeric.stepping.path import Path, Pieces
 from cubli_sym._numeric.stepping.starts import Windows
 
 if TYPE_CHECKING:
     from cubli_sym._numeric.evaluation import Evaluation
-
-#: Beyond this many explicit steps for each knot, stiff cases are better solved one by one.
-_PATIENCE = 1000.0
 
 
 class Lanes:
@@ -51,8 +48,6 @@ class Lanes:
                 path = self._path(values)
             except CubliError:
                 return False
-            if path is None:
-                return False
             states = path(times).reshape(len(times), len(values), count)
             for column in range(count):
                 inputs[..., column] = states[..., column].T
@@ -60,11 +55,10 @@ class Lanes:
         rows = np.broadcast_to(times, out.shape[:2]).ravel()
         return not call_batch(self._address, rows, inputs, self._bound.work, out)
 
-    def _path(self, values: Array) -> Path | None:
+    def _path(self, values: Array) -> Path:
         assert self._field is not None and self._windows is not None
-        solver = Explicit(self._field, values, _PATIENCE)
+        solver = Nonlinear(self._field, values)
         pieces = Pieces(solver.states.size)
         for start, until in self._windows.entered(solver.states, values):
-            if solver.advance(start, until, pieces) < until:
-                return None
+            solver.advance(start, until, pieces)
         return pieces.path(self._field.end)

@@ -2,39 +2,68 @@
 
 from __future__ import annotations
 
+import contextlib
+
 import numpy as np
 
+from cubli_sym._errors import CubliError, NumericalError
 from cubli_sym._numeric.stepping.explicit import Explicit
-from cubli_sym._numeric.stepping.field import Field
+from cubli_sym._numeric.stepping.field import LONGEST, Field
 from cubli_sym._numeric.stepping.implicit import Implicit
+from cubli_sym._numeric.stepping.loops import Array
 from cubli_sym._numeric.stepping.path import Pieces
 
-#: About how many explicit steps cost as much as an implicit one.
-_PATIENCE = 300.0
 _FEW_STEPS = 200
+_ROUGH_TOLERANCE = 1e-3
 
 
 class Nonlinear:
-    """Steps one case."""
+    """Steps `states`, with a lane for each row of values of the field's extra symbols."""
 
-    def __init__(self, field: Field) -> None:
-        self._explicit = Explicit(field, np.empty((1, 0)), _PATIENCE)
-        self._implicit: Implicit | None = None
-        self.states = self._explicit.states[0]
+    def __init__(self, field: Field, extra: Array, *, rough: bool = False) -> None:
+        self._field, self._extra = field, extra
+        self._tolerance = _ROUGH_TOLERANCE if rough else field.tolerance
+        self._solver: Explicit | Implicit = Explicit(field, extra, self._tolerance)
+        self._seen_until = np.inf if rough else 0.0
+        self.states, self.peaks = self._solver.states, self._solver.peaks
 
     def advance(self, start: float, until: float, pieces: Pieces) -> None:
-        """Take `states` on to a stop."""
-        explicit = self._explicit
-        if self._implicit is None:
-            states, count = self.states.copy(), pieces.count
-            reached = explicit.advance(start, until, pieces)
-            if reached < until and pieces.count - count <= _FEW_STEPS:
-                # Stiff from the start: these steps are the explicit method's worst, so redo them.
-                self.states[:] = states
-                pieces.go_back(count)
-            else:
-                start = reached
-        if start < until:
-            if self._implicit is None:
-                self._implicit = Implicit(explicit.field, self.states, explicit.peaks[0])
-            self._implicit.advance(start, until, pieces)
+        """Take `states` on to a later time."""
+        states, first = self.states.copy(), pieces.count
+        np.maximum(self.peaks, np.abs(states), out=self.peaks)
+        self._solver.begin(start, until)
+        time = start
+        while time < until:
+            before, count = time, pieces.count
+            time = self._solver.proceed(pieces)
+            if isinstance(self._solver, Explicit) and self._solver.is_stiff:
+                if self._field.extra:
+                    raise NumericalError("stiff cases cannot share their steps.")
+                if pieces.count - first <= _FEW_STEPS:
+                    # Stiff from the start. These steps are the explicit method's worst.
+                    pieces.go_back(first)
+                    self.states[:], time = states, start
+                self._solver = Implicit(self._field, self.states[0], self.peaks[0], self._tolerance)
+                self._solver.begin(time, until)
+            elif self._seen_until <= time < until and self._crawls(
+                before, time, pieces.count - count
+            ):
+                self._look_ahead(time, min(time + LONGEST * self._field.end, until))
+
+    def _crawls(self, before: float, time: float, steps: int) -> bool:
+        knots = len(self._field.stops_between(before, time))
+        return steps > 8 * knots and time - before < 1e-5 * steps * self._field.end
+
+    def _look_ahead(self, time: float, until: float) -> None:
+        """Learn from a rough run how large the states are about to be.
+
+        Beside a state that has only just left zero, the rounding in ``1 - cos(t)`` is a row of
+        cliffs, each of which would be climbed to thirteen digits.
+        """
+        self._seen_until = until
+        scout = Nonlinear(self._field, self._extra, rough=True)
+        scout.states[:], scout.peaks[:] = self.states, self.peaks
+        # If it fails, the careful run will say why, and more exactly when.
+        with contextlib.suppress(CubliError):
+            scout.advance(time, until, Pieces(self.states.size))
+            self.peaks[:] = scout.peaks
