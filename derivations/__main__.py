@@ -12,6 +12,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import derivations
+from cubli_sym import CubliError
 from derivations.report import Report
 
 _PDFLATEX_SECONDS = 300
@@ -38,12 +39,20 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except OSError as fault:
         parser.error(f"cannot write to {options.out}: {fault.strerror}.")
 
+    failed = []
     for name in dict.fromkeys(options.names or scripts):
-        scripts[name](report)
+        try:
+            scripts[name](report)
+        except CubliError as fault:
+            report.note(f"The derivation {name} stopped here: {fault}")
+            failed.append(name)
     source = options.out / "report.tex"
     source.write_text(report.latex(), encoding="utf-8")
     print(f"\nWrote {source}")
-    return _typeset(source)
+    status = _typeset(source)
+    if failed:
+        print(f"These did not finish: {', '.join(failed)}", file=sys.stderr)
+    return 1 if failed else status
 
 
 def _typeset(source: Path) -> int:

@@ -28,7 +28,7 @@ _HOPELESS = 1e3
 _PATIENCE = 64
 _LEAST_STRIDE, _MOST_STRIDE = math.log(1.04), math.log(2)
 _PRECISION = 1e-12
-_MARGIN = 1e-10
+_MARGINS = (1e-10, 1e-9, 1e-8)
 
 
 @dataclass(frozen=True)
@@ -39,6 +39,10 @@ class _Peak:
     limit: Limit
     value: float
     progress: float
+
+    @property
+    def is_inside(self) -> bool:
+        return self.limit.low <= self.value <= self.limit.high
 
 
 @dataclass(frozen=True)
@@ -98,9 +102,7 @@ class _Search:
         if walk[0].excess <= 0:
             raise self._unbounded(walk[0])
         progress, stride = walk[0], _LEAST_STRIDE * 2
-        while walk[-1].duration < min(
-            _PATIENCE * max(progress.duration, self._start), REACH * self._start
-        ):
+        while self._is_worth_going_on(walk, progress):
             walk.append(self._trial(walk[-1].duration * math.exp(stride)))
             if walk[-1].excess > 0 and _is_dip(walk[-3:]):
                 self._descend_into(walk[-3], walk[-1])
@@ -112,6 +114,12 @@ class _Search:
                 progress = walk[-1]
             stride = _next_stride(walk[-2].excess, walk[-1].excess, stride)
         raise self._impossible()
+
+    def _is_worth_going_on(self, walk: list[_Trial], progress: _Trial) -> bool:
+        reach = min(_PATIENCE * max(progress.duration, self._start), REACH * self._start)
+        # A motion that is too long to integrate takes long to fail, and longer ones fail too.
+        failing = [x for x in walk[-3:] if x.fault is not None and x.duration > self._start]
+        return walk[-1].duration < reach and not (len(failing) == 3 and progress.fault is None)
 
     def _trial(self, duration: float) -> _Trial:
         if duration not in self._trials:
@@ -137,12 +145,10 @@ class _Search:
 
     def _lowest(self) -> _Trial:
         """Return a duration below which there is no point in looking."""
-        trial = self._trial(self._start)
-        while trial.duration > self._start / REACH:
-            longer, trial = trial, self._trial(trial.duration / 4)
-            if trial.fault is None and trial.excess > max(2 * longer.excess, _HOPELESS):
-                break
-        return trial
+        walk = [self._trial(self._start)]
+        while walk[-1].duration > self._start / REACH and not _is_hopeless(walk[-3:]):
+            walk.append(self._trial(walk[-1].duration / 4))
+        return walk[-1]
 
     def _descend_into(self, low: _Trial, high: _Trial) -> None:
         """Try the bottom of a dip, which may hold a narrow window of durations that work."""
@@ -167,14 +173,19 @@ class _Search:
         below = max(x for x in self._trials if x < first.duration)
         brentq(self._level, below, first.duration, xtol=_PRECISION * below, disp=False)
         shortest = min(x for x, trial in self._trials.items() if trial.excess <= 0)
-        fault = self._trials[max(x for x in self._trials if x < shortest)].fault
-        if fault is not None:
-            raise type(fault)(
-                f"the limits hold down to a duration of {shortest:.6g}, and below it {fault}"
+        shorter = self._trials[max(x for x in self._trials if x < shortest)]
+        if shorter.fault is not None:
+            raise type(shorter.fault)(
+                f"the limits hold down to a duration of {shortest:.6g}, "
+                f"and below it {shorter.fault}"
             )
-        # A margin keeps the peak inside the limit itself, not just inside its rounding.
-        safe = shortest * (1 + _MARGIN)
-        return safe if self._trial(safe).excess <= 0 else shortest
+        # A margin brings the peak inside the limit itself, not just inside its rounding.
+        binding = [i for i, peak in enumerate(shorter.peaks) if peak.excess > 0]
+        for margin in _MARGINS:
+            trial = self._trial(shortest * (1 + margin))
+            if trial.excess <= 0 and all(trial.peaks[i].is_inside for i in binding):
+                return trial.duration
+        return shortest
 
     def _unbounded(self, trial: _Trial) -> CubliError:
         return InputError(
@@ -193,16 +204,28 @@ class _Search:
         if peak.excess <= 0:
             return _conflict(min(trials, key=lambda x: x.excess), trials)
         name, reached = peak.limit.name, f"{peak.value:.4g} {_where(peak.progress)}"
-        if all(math.isclose(x.value, peak.value, rel_tol=1e-6) for x in worst):
+        fault = self._trials[max(self._trials)].fault
+        if fault is not None and trial is trials[-1]:
+            cause = f"at {trial.duration:.4g} it reaches {reached}, and for longer ones {fault}"
+        elif all(math.isclose(x.value, peak.value, rel_tol=1e-6) for x in worst):
             cause = f"it reaches {reached}, whatever the duration"
         elif math.isclose(worst[-1].excess, peak.excess, rel_tol=1e-3):
             cause = f"however slow the motion, just holding the pose needs {name} = {reached}"
         else:
             cause = f"it comes nearest at a duration of {trial.duration:.4g}, with {reached}"
         return InversionError(
-            f"no duration keeps {name} within ({peak.limit.low:g}, {peak.limit.high:g}): {cause}. "
-            "Widen the limit, or change the motion."
+            f"no duration keeps {name} within ({peak.limit.low:g}, {peak.limit.high:g}): "
+            f"{cause.rstrip('.')}. Widen the limit, or change the motion."
         )
+
+
+def _is_hopeless(trials: list[_Trial]) -> bool:
+    """Say whether ever shorter motions run away from the limits, or settle well beyond them."""
+    if len(trials) < 3 or any(trial.fault is not None for trial in trials):
+        return False
+    first, middle, last = (trial.excess for trial in trials)
+    settles = 4 * abs(last - middle) < abs(middle - first) and last - first > 1e-6 * last
+    return last > max(2 * middle, _HOPELESS) or (settles and last > 1 + 100 * abs(last - middle))
 
 
 def _is_dip(trials: list[_Trial]) -> bool:

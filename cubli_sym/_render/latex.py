@@ -27,7 +27,7 @@ _SIGN_WIDTH = 1.5
 _NAME_WIDTH = 4.0
 # TeX holds a whole block in memory, and a browser typesets it in one go.
 _BLOCK_LINES = 40
-_MOST_DISPLAYED_LINES = 120
+_MOST_DISPLAYED_LINES = 60
 
 _BLOCK = re.compile(r"\\begin\{align\*\}\n(.*?)\n\\end\{align\*\}", re.DOTALL)
 _PREAMBLE = r"""\documentclass[a4paper]{article}

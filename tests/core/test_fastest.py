@@ -115,6 +115,19 @@ def test_an_impossible_limit_is_named_with_its_cause(limits, message):
         move().fastest(limits)
 
 
+def test_durations_that_cannot_be_evaluated_are_passed_over_or_named():
+    ending = move(shape="t/T + 1e-20*sqrt(0.5 - t)")
+    assert ending.fastest({"q'": (None, 4)}).value("T") == approx(0.25, rel=1e-9)
+    with pytest.raises(cs.InversionError, match="for longer ones"):
+        ending.fastest({"q'": (None, 1)})
+
+
+def test_a_peak_that_depends_on_a_state_ends_inside_its_limit():
+    crane = cs.System(["q'' = u", "a'' + 9.81*a = -u"], inputs=["u"]).invert(move())
+    swing = crane.fastest({"a": (-0.1, 0.1)}).extrema("a")
+    assert 0.1 - 1e-8 < max(swing.max, -swing.min) <= 0.1
+
+
 @pytest.mark.parametrize(
     ("motion", "limits", "message"),
     [

@@ -162,7 +162,7 @@ def test_a_long_list_is_cut_for_display():
     cut = equations_latex(steps, standalone=False, most=3)
     assert cut.count("&=") == 3
     assert "497 more equations" in cut
-    assert "380 more lines" in equations_latex(steps, standalone=False)._repr_latex_()
+    assert "440 more lines" in equations_latex(steps, standalone=False)._repr_latex_()
 
 
 def test_nesting_beyond_the_stack_is_a_clear_error():

@@ -1,6 +1,7 @@
 import pytest
 import sympy as sp
 
+import cubli_sym as cs
 from cubli_sym._render.latex import equations_latex
 from cubli_sym._render.plots import plot_signals
 from derivations import __main__ as command
@@ -36,6 +37,16 @@ def test_the_command_writes_figures_and_one_report(tmp_path, monkeypatch, pdflat
     assert command.main(["--out", str(tmp_path)]) == 0
     assert {"a_figure.png", "report.pdf"} <= {path.name for path in tmp_path.iterdir()}
     assert pdflatex((tmp_path / "report.tex").read_text(encoding="utf-8")) >= 1
+
+
+def test_a_derivation_that_fails_loses_no_other_and_fails_the_command(tmp_path, monkeypatch):
+    scripts = {"bad": lambda report: cs.System("x' =", inputs=["u"]), "good": derive}
+    monkeypatch.setattr(command, "discovered", lambda: scripts)
+    monkeypatch.setattr(command.shutil, "which", lambda name: None)
+    assert command.main(["--out", str(tmp_path)]) == 1
+    source = (tmp_path / "report.tex").read_text(encoding="utf-8")
+    assert "bad stopped here" in source
+    assert "misprint" in source
 
 
 def test_only_modules_with_a_derive_are_run():
