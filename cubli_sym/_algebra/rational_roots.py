@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import itertools
+
 import mpmath
+import numpy as np
 import sympy as sp
 
 from cubli_sym._algebra.symbols import LAPLACE, symbols_in
@@ -10,22 +13,40 @@ from cubli_sym._errors import NoClosedFormError, NumericalError, listed
 
 DIGITS = 60
 _SHOWN = 30
+# Rounding an irrational coefficient moves a double root by 1e-30 of the largest.
+_ON_THE_AXIS = 1e-25
 
 
-def rounded(number: sp.Expr, digits: int = DIGITS) -> sp.Rational:
-    """Return a real number itself if it is rational, else a rational that shares its digits."""
-    return number if number.is_Rational else sp.Rational(str(number.evalf(digits, chop=False)))
+def rounded(number: sp.Expr) -> sp.Expr:
+    """Return a rational that shares the digits of an irrational number; any other as it is."""
+    digits = number if number.is_Rational else number.evalf(DIGITS)
+    return sp.Rational(digits) if digits.is_Float else digits
 
 
-def precise_roots(polynomial: sp.Poly) -> list[complex]:
-    """Return the roots of a polynomial over the rationals, with multiplicity.
+def unstable_root(polynomial: sp.Poly) -> complex | None:
+    """Return the rightmost root of a polynomial over the rationals, if right of the axis."""
+    simple = polynomial.sqf_part().monic().all_coeffs()
+    with mpmath.workdps(5 * DIGITS):
+        numbers = [mpmath.mpf(c.p) / c.q for c in simple]
+        radius = max(mpmath.root(abs(c), k) for k, c in enumerate(numbers) if k)
+        if radius == 0 or _is_left_of(numbers, radius * _ON_THE_AXIS):
+            return None
+    return complex(*max(_simple_roots(simple)))
 
-    A root on an axis lies exactly on it, and one beside it stays on its own side.
-    """
-    roots: list[complex] = []
-    for factor, power in polynomial.sqf_list()[1]:
-        roots += [complex(*root) for root in _simple_roots(factor.all_coeffs())] * power
-    return sorted(roots, key=lambda root: (root.real, root.imag))
+
+def _is_left_of(coefficients: list[mpmath.mpf], edge: mpmath.mpf) -> bool:
+    """Say by Routh's test whether all roots of a monic polynomial have real parts below `edge`."""
+    shifted = list(coefficients)
+    for end in range(len(shifted), 1, -1):
+        for k in range(1, end):
+            shifted[k] += edge * shifted[k - 1]
+    upper, lower = shifted[::2], shifted[1::2]
+    while lower:
+        if lower[0] <= 0:
+            return False
+        pairs = itertools.zip_longest(upper[1:], lower[1:], fillvalue=0)
+        upper, lower = lower, [a - b * upper[0] / lower[0] for a, b in pairs]
+    return True
 
 
 def _simple_roots(coefficients: list[sp.Rational]) -> list[tuple[mpmath.mpf, mpmath.mpf]]:
@@ -37,15 +58,27 @@ def _simple_roots(coefficients: list[sp.Rational]) -> list[tuple[mpmath.mpf, mpm
     with mpmath.workdps(2 * DIGITS):
         numbers = [mpmath.mpf(c.p) / c.q for c in coefficients]
         radius = abs(numbers[-1] / numbers[0]) ** (mpmath.mpf(1) / degree)
-        scaled = [c / radius**power for power, c in enumerate(numbers)]
+        scaled = [c / numbers[0] / radius**power for power, c in enumerate(numbers)]
     try:
         with mpmath.workdps(DIGITS):
-            found = mpmath.polyroots(scaled, maxsteps=2000, cleanup=False, extraprec=4 * DIGITS)
+            found = mpmath.polyroots(
+                scaled,
+                maxsteps=2000,
+                cleanup=False,
+                extraprec=4 * DIGITS,
+                roots_init=_guesses(scaled),
+            )
             return [_snapped(root * radius) for root in found]
     except mpmath.libmp.NoConvergence:
         raise NumericalError(
             f"the roots of a polynomial of degree {degree} did not converge. Reduce the model."
         ) from None
+
+
+def _guesses(coefficients: list[mpmath.mpf]) -> list[mpmath.mpc]:
+    roots = np.roots(np.clip([float(c) for c in coefficients], -1e300, 1e300))
+    # The iteration keeps any symmetry of its start, which would bar a pair from turning real.
+    return [mpmath.mpc(z) * (1 + 1e-12j * k) + 1e-30j * k for k, z in enumerate(roots, 1)]
 
 
 def _snapped(root: mpmath.mpc) -> tuple[mpmath.mpf, mpmath.mpf]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 
 import sympy as sp
 from sympy.polys.matrices import DomainMatrix
@@ -29,17 +30,9 @@ def exact_transfer(
     model: Model, outputs: Sequence[str], known: Known, *, numeric: bool = True
 ) -> DomainMatrix:
     """Return G in lowest terms; if `numeric`, with values in place of their parameters."""
-    values = exact_values(known.values) if numeric else {}
-    if not outputs:
-        raise InputError(f"name at least one output, from {listed(model.signals)}.")
-    if isinstance(model, TransferModel) and model.matrix is not None:
-        rows = model.matrix.extract(_positions(outputs, model.signals), range(len(model.inputs)))
-        what = "at these values, the transfer function"
-        entries = rows.applyfunc(lambda g: proper_fraction(g.xreplace(values), what))
-        return exact_matrices(entries, laplace=True)[0]
-    unknowns, own, driven = _polynomial_matrices(model, known, values)
-    places = _positions(outputs, unknowns)
-    response = solved(own, driven)
+    fraction = _Fraction.of(model, known, exact_values(known.values) if numeric else {})
+    places = fraction.places(outputs)
+    response = fraction.driven if fraction.is_given else solved(fraction.own, fraction.driven)
     if response is None:
         raise _undetermined(model)
     return response.extract(places, range(len(model.inputs)))
@@ -47,71 +40,101 @@ def exact_transfer(
 
 def pole_polynomial(model: Model, known: Known) -> sp.Expr:
     """Return the characteristic polynomial: of the equations, or of a minimal realisation of G."""
-    if isinstance(model, TransferModel) and model.matrix is not None:
-        return _least_denominator(exact_transfer(model, model.signals, known), None).as_expr()
-    return _characteristic(model, known).as_expr()
+    fraction = _Fraction.of(model, known, exact_values(known.values))
+    if fraction.is_given:
+        return fraction.poles(model.signals).as_expr()
+    return fraction.characteristic.numer.as_expr()
 
 
 def zero_polynomial(model: Model, outputs: Sequence[str], known: Known) -> sp.Expr:
     """Return the polynomial whose roots are the transmission zeros."""
-    plant = exact_transfer(model, outputs, known)
-    given = isinstance(model, TransferModel) and model.matrix is not None
-    poles = _least_denominator(plant, None if given else _characteristic(model, known).degree(0))
-    for size in range(min(plant.shape), 0, -1):
-        if minors := [minor for minor in _minors(plant, size) if minor]:
+    fraction = _Fraction.of(model, known, exact_values(known.values))
+    poles = fraction.poles(outputs)
+    for size in range(min(len(outputs), len(model.inputs)), 0, -1):
+        if minors := [minor for minor in fraction.minors(outputs, size) if minor]:
             numerators = ((minor * poles).numer for minor in minors)
             return functools.reduce(lambda a, b: a.gcd(b), numerators).as_expr()
     return sp.S.One
 
 
-def _least_denominator(plant: DomainMatrix, highest_degree: int | None) -> Element:
-    """Return the common denominator of all minors, whose roots are the poles of the matrix."""
-    common = plant.domain.one.denom
-    for size in range(1, min(plant.shape) + 1):
-        for minor in _minors(plant, size):
-            common = common.lcm(minor.denom)
-        if common.degree(0) == highest_degree:
-            break
-    return common
+@dataclass(frozen=True)
+class _Fraction:
+    """``own(s) unknowns = driven(s) inputs``. If G `is_given`, they are the identity and G."""
 
+    model: Model
+    unknowns: Sequence[str]
+    own: DomainMatrix
+    driven: DomainMatrix
+    is_given: bool
 
-def _minors(plant: DomainMatrix, size: int) -> Iterator[Element]:
-    rows, columns = (itertools.combinations(range(count), size) for count in plant.shape)
-    for chosen in itertools.product(rows, columns):
-        yield determinant(plant.extract(*map(list, chosen)))
+    @classmethod
+    def of(cls, model: Model, known: Known, values: Mapping[sp.Symbol, sp.Expr]) -> _Fraction:
+        if isinstance(model, TransferModel) and model.matrix is not None:
+            what = "at these values, the transfer function"
+            plant = model.matrix.applyfunc(lambda g: proper_fraction(g.xreplace(values), what))
+            own, driven = exact_matrices(sp.eye(plant.rows), plant, laplace=True)
+            return cls(model, model.signals, own, driven, is_given=True)
+        if "s" in model.parameters:
+            raise ModelError("a parameter is called s, like the Laplace variable. Rename it.")
+        slopes = Slopes.of(model, known)
+        matrix = _constant_slopes(slopes)
+        matrix = (matrix[::2, :] - matrix[1::2, :]).xreplace(values)
+        if matrix.has(sp.zoo, sp.nan):
+            raise ModelError("at these values the equations divide by zero.")
+        stems = dict.fromkeys(map(stem_of, slopes.variables))
+        unknowns = [name for name in stems if name not in model.inputs]
+        if len(unknowns) != matrix.rows:
+            raise _undetermined(model)
 
+        def columns(names: Sequence[str]) -> sp.Matrix:
+            powers = [
+                LAPLACE ** order_of(x) if stem_of(x) == name else 0
+                for x in slopes.variables
+                for name in names
+            ]
+            return matrix * sp.Matrix(matrix.cols, len(names), powers)
 
-def _characteristic(model: Model, known: Known) -> Element:
-    polynomial = determinant(_polynomial_matrices(model, known, exact_values(known.values))[1])
-    if not polynomial:
-        raise _undetermined(model)
-    return polynomial.numer
+        own, driven = exact_matrices(columns(unknowns), -columns(model.inputs), laplace=True)
+        return cls(model, unknowns, own, driven, is_given=False)
 
+    @functools.cached_property
+    def characteristic(self) -> Element:
+        polynomial = determinant(self.own)
+        if not polynomial:
+            raise _undetermined(self.model)
+        return polynomial
 
-def _polynomial_matrices(
-    model: Model, known: Known, values: Mapping[sp.Symbol, sp.Expr]
-) -> tuple[list[str], DomainMatrix, DomainMatrix]:
-    """Return the unknowns x, and P and Q of ``P(s) x = Q(s) u``."""
-    if "s" in model.parameters:
-        raise ModelError("a parameter is called s, like the Laplace variable. Rename it.")
-    slopes = Slopes.of(model, known)
-    matrix = _constant_slopes(slopes)
-    matrix = (matrix[::2, :] - matrix[1::2, :]).xreplace(values)
-    if matrix.has(sp.zoo, sp.nan):
-        raise ModelError("at these values the equations divide by zero.")
-    unknowns = [x for x in dict.fromkeys(map(stem_of, slopes.variables)) if x not in model.inputs]
-    if len(unknowns) != matrix.rows:
-        raise _undetermined(model)
+    def places(self, outputs: Sequence[str]) -> list[int]:
+        if not outputs or not self.model.inputs:
+            raise InputError("a transfer matrix needs at least one output and one input.")
+        for name in outputs:
+            if name not in self.unknowns:
+                raise unknown_name(name, self.model.signals, "output")
+        return [self.unknowns.index(name) for name in outputs]
 
-    def columns(names: Sequence[str]) -> sp.Matrix:
-        powers = [
-            [LAPLACE ** order_of(x) if stem_of(x) == name else 0 for name in names]
-            for x in slopes.variables
-        ]
-        return matrix * sp.Matrix(len(powers), len(names), [*itertools.chain(*powers)])
+    def minors(self, outputs: Sequence[str], size: int) -> Iterator[Element]:
+        """Yield the minors of G up to their signs, by Cramer's rule."""
+        both, count = self.own.hstack(self.driven), len(self.unknowns)
+        for rows in itertools.combinations(dict.fromkeys(self.places(outputs)), size):
+            kept = [k for k in range(count) if k not in rows]
+            for inputs in itertools.combinations(range(count, both.shape[1]), size):
+                square = both.extract(range(count), [*kept, *inputs])
+                yield determinant(square) / self.characteristic
 
-    own, driven = exact_matrices(columns(unknowns), -columns(model.inputs), laplace=True)
-    return unknowns, own, driven
+    def poles(self, outputs: Sequence[str]) -> Element:
+        """Return the common denominator of all minors, whose roots are the poles of G."""
+        common = self.own.domain.one.denom
+        for size in range(1, len(outputs) + 1):
+            for minor in self.minors(outputs, size):
+                if size > 1 and self._accounts_for_its_modes(common):
+                    return common
+                common = common.lcm(minor.denom)
+        return common
+
+    def _accounts_for_its_modes(self, poles: Element) -> bool:
+        """Say whether the equations have no further copy of a pole, for a larger minor to find."""
+        rest = (self.characteristic / poles).numer
+        return not self.is_given and rest.gcd(poles).degree(0) == 0
 
 
 def _constant_slopes(slopes: Slopes) -> sp.Matrix:
@@ -137,13 +160,6 @@ def _constant_slopes(slopes: Slopes) -> sp.Matrix:
         f"the system has no transfer function: {cause}. "
         "Take system.linearize(...) about an operating point first."
     )
-
-
-def _positions(outputs: Sequence[str], signals: Sequence[str]) -> list[int]:
-    for name in outputs:
-        if name not in signals:
-            raise unknown_name(name, signals, "output")
-    return [signals.index(name) for name in outputs]
 
 
 def _undetermined(model: Model) -> ModelError:

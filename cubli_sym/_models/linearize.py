@@ -60,7 +60,7 @@ def linearized(model: Model, at: Mapping[str, sp.Expr], known: Known) -> Model:
     hidden = dict.fromkeys(stem_of(x) for x in slopes.variables if is_private(x))
     named = Renaming({stem: f"state.{k}" for k, stem in enumerate(hidden, 1)})
     unknowns = [*map(named, slopes.variables)]
-    matrix = matrix.applyfunc(without_long_numbers) if slopes.program.steps else matrix
+    matrix = without_long_numbers(matrix) if slopes.program.steps else matrix
     sides = list(matrix * sp.Matrix(unknowns))
     stems = dict.fromkeys(map(stem_of, unknowns))
     signals = (name for name in (*model.signals, *stems) if name in stems)

@@ -2,20 +2,24 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Collection, Mapping, Sequence
 
 import sympy as sp
 
 from cubli_sym._algebra.names import exact
-from cubli_sym._algebra.rational import exact_matrices, solved
+from cubli_sym._algebra.rational import exact_matrices, field_of, solved
 from cubli_sym._algebra.rational_roots import rounded
 from cubli_sym._algebra.symbols import parts_of, symbol
+from cubli_sym._errors import NoClosedFormError
 from cubli_sym._numeric.evaluation import Evaluation
 from cubli_sym._program.program import Program
 from cubli_sym._program.steps import Let, Linear, Step
 
-# Beyond this many parts an irrational number is rounded: a chain of steps doubles it each time.
-_LONGEST_NUMBER = 24
+# Beyond this many parts a formula is multiplied out and rounded: each step would double it.
+_LONGEST = 24
+_MOST_TERMS = 1000
+_MOST_IRRATIONAL = 4
 _RESIDUE = 1e-40
 
 
@@ -56,40 +60,65 @@ def constants(
     )
 
 
+def without_long_numbers(matrix: sp.Matrix) -> sp.Matrix:
+    """Cut a result of `at_point` down to double precision, unless it is exact and short."""
+    irrational = [x for x in getattr(field_of(matrix), "symbols", ()) if x.is_number]
+    was_rounded = any(number.q > 1 / _RESIDUE for number in matrix.atoms(sp.Rational))
+    if not was_rounded and len(irrational) <= _MOST_IRRATIONAL:
+        return matrix
+
+    def cut(entry: sp.Expr) -> sp.Expr:
+        terms = _terms(entry).items()
+        return sp.Add(*(exact(float(k)) * rest for rest, k in terms if abs(k) > _RESIDUE))
+
+    return matrix.applyfunc(cut)
+
+
 def _shortened(expression: sp.Expr) -> sp.Expr:
-    if len(parts_of([expression])) <= _LONGEST_NUMBER:
-        return expression
+    return expression if len(parts_of([expression])) <= _LONGEST else _rational(expression)
+
+
+def _rational(expression: sp.Expr) -> sp.Expr:
+    """Round every irrational coefficient."""
     if expression.is_number:
-        return rounded(expression) if expression.is_finite else expression
+        return rounded(expression)
     return sp.Add(*(number * rest for rest, number in _terms(expression).items()))
-
-
-def _solution(step: Linear, known: Mapping[sp.Symbol, sp.Expr]) -> list[sp.Expr]:
-    matrix = sp.Matrix(step.matrix).xreplace(known)
-    spread = sp.eye(matrix.rows)
-    if not matrix.is_square:
-        weights = step.weights or (sp.S.One,) * matrix.cols
-        spread = sp.diag(*(1 / weight.xreplace(known) for weight in weights)) * matrix.T
-    answer = solved(*exact_matrices(matrix * spread, sp.Matrix(step.right).xreplace(known)))
-    if answer is None:
-        raise step.failure.error()
-    return list(spread * answer.to_Matrix())
-
-
-def without_long_numbers(expression: sp.Expr) -> sp.Expr:
-    """Cut what `at_point` rounded down to double precision, and its residues down to zero."""
-    if all(number.q < 1 / _RESIDUE for number in expression.atoms(sp.Rational)):
-        return expression
-    terms = _terms(expression).items()
-    return sp.Add(
-        *(exact(float(number)) * rest for rest, number in terms if abs(number) > _RESIDUE)
-    )
 
 
 def _terms(expression: sp.Expr) -> dict[sp.Expr, sp.Expr]:
     """Return the number that multiplies each product of symbols."""
+    if _term_count(expression) > _MOST_TERMS:
+        raise NoClosedFormError(
+            "the linearised equations are too long to write out. Give the operating point in "
+            "numbers, and keep fewer parameters symbolic."
+        )
     terms: dict[sp.Expr, sp.Expr] = {}
     for term in sp.Add.make_args(sp.expand(expression, power_base=False, power_exp=False)):
         number, rest = term.as_independent(*term.free_symbols, as_Add=False)
         terms[rest] = terms.get(rest, sp.S.Zero) + rounded(number)
     return terms
+
+
+def _term_count(expression: sp.Expr) -> int:
+    """Bound the number of terms after multiplying out."""
+    if expression.is_Pow and expression.exp.is_Integer and expression.exp > 0:
+        power = int(expression.exp)
+        return math.comb(_term_count(expression.base) + power - 1, power)
+    if expression.is_Add:
+        return sum(map(_term_count, expression.args))
+    return math.prod(map(_term_count, expression.args)) if expression.is_Mul else 1
+
+
+def _solution(step: Linear, known: Mapping[sp.Symbol, sp.Expr]) -> list[sp.Expr]:
+    def filled(entries: object) -> sp.Matrix:
+        return sp.Matrix(entries).xreplace(known).applyfunc(_rational)
+
+    matrix = filled(step.matrix)
+    spread = sp.eye(matrix.rows)
+    if not matrix.is_square:
+        weights = filled(step.weights or (1,) * matrix.cols)
+        spread = sp.diag(*(1 / weight for weight in weights)) * matrix.T
+    answer = solved(*exact_matrices(matrix * spread, filled(step.right)))
+    if answer is None:
+        raise step.failure.error()
+    return list(spread * answer.to_Matrix())

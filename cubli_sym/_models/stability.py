@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from sympy.polys.matrices import DomainMatrix
 from sympy.utilities.iterables import strongly_connected_components
 
-from cubli_sym._algebra.rational_roots import precise_roots, rounded, written
+from cubli_sym._algebra.rational_roots import rounded, unstable_root, written
 from cubli_sym._algebra.symbols import LAPLACE
 from cubli_sym._errors import InversionError, NumericalError
 from cubli_sym._models.growth import unstable_stretch
@@ -26,8 +26,6 @@ from cubli_sym._program.differentiate import jacobian
 from cubli_sym._program.program import Program
 from cubli_sym._program.steps import Let
 
-# Irrational entries keep 60 digits, which moves a double root by 1e-30 of the largest.
-_ON_THE_AXIS = 1e-25
 _FEWEST_TIMES, _MOST_TIMES = 257, 4096
 
 
@@ -119,28 +117,10 @@ def jacobian_blocks(
     )
 
 
-def eigenvalues(matrix: sp.MatrixBase) -> list[complex]:
-    """Return the eigenvalues of a matrix of real numbers, each on its true side of the axes."""
-    exact = DomainMatrix.from_Matrix(matrix.applyfunc(rounded)).convert_to(sp.QQ)
-    return precise_roots(sp.Poly(exact.charpoly(), LAPLACE, domain=sp.QQ))
-
-
 def growing_mode(matrix: sp.MatrixBase) -> complex | None:
-    """Return the rightmost eigenvalue if it lies in the right half plane."""
-    if _clearly_stable(np.array(matrix.tolist(), dtype=np.float64)):
-        return None
-    roots = eigenvalues(matrix)
-    return roots[-1] if roots[-1].real > _ON_THE_AXIS * max(map(abs, roots)) else None
-
-
-def _clearly_stable(matrix: NDArray[np.float64]) -> bool:
-    if not np.isfinite(matrix).all():
-        return False
-    roots, vectors = np.linalg.eig(matrix)
-    sizes = np.linalg.svd(vectors, compute_uv=False)
-    # Bauer and Fike: rounding moves no eigenvalue by more than its size times cond(vectors).
-    rounding = 1e-13 * len(matrix) * np.abs(matrix).max()
-    return bool(roots.real.max() * sizes[-1] < -rounding * sizes[0])
+    """Return the rightmost eigenvalue of a matrix of numbers, if it is in the right half plane."""
+    exact = DomainMatrix.from_Matrix(matrix.applyfunc(rounded)).convert_to(sp.QQ)
+    return unstable_root(sp.Poly(exact.charpoly(), LAPLACE, domain=sp.QQ))
 
 
 def _times(mesh: NDArray[np.float64]) -> tuple[NDArray[np.float64], bool]:
