@@ -1,4 +1,4 @@
-"""The Gram matrix of the rational ramps of order 1 to 3, with the steepness left symbolic."""
+"""The Gram matrices of a rational ramp and its two bumps, with the steepness left symbolic."""
 
 from __future__ import annotations
 
@@ -11,15 +11,20 @@ import sympy as sp
 import cubli_sym as cs
 from benchmarks.harness import Row, best_time
 
-xi = sp.Symbol("xi", real=True)
+t = sp.Symbol("t", real=True)
 m = sp.Symbol("m", positive=True)
+TAU = sp.Rational(1, 2)
 
 
 def gram_entries(integrate: Callable[..., sp.Expr], orders: range) -> list[sp.Expr]:
     forget_everything()
-    ramps = [xi**2 * (xi - 1) ** 4 / (m * xi + 1) ** order for order in orders]
-    pairs = itertools.combinations_with_replacement(ramps, 2)
-    return [integrate(left * right, (xi, 0, 1)) for left, right in pairs]
+    entries = []
+    for order in orders:
+        ramp = t**2 * (t - TAU) ** 4 / (m * t + 1) ** order
+        basis = ramp, t**3 * (t - TAU) ** 3, t**4 * (t - TAU) ** 2
+        pairs = itertools.combinations_with_replacement(basis, 2)
+        entries += [integrate(left * right, (t, 0, TAU)) for left, right in pairs]
+    return entries
 
 
 def forget_everything() -> None:
@@ -27,7 +32,8 @@ def forget_everything() -> None:
     for name, module in list(sys.modules.items()):
         if name.startswith("cubli_sym._algebra"):
             for member in vars(module).values():
-                getattr(member, "cache_clear", int)()
+                if hasattr(member, "cache_clear"):
+                    member.cache_clear()
 
 
 def run(scale: int) -> Iterator[Row]:

@@ -9,8 +9,8 @@ import mpmath
 from mpmath import mp, mpf
 
 MOST_TERMS = 20_000
-_MOST_PANELS = 60
-_DEEPEST_LEVEL = 7
+_MOST_PANELS = 200
+_MOST_HALVINGS = 24
 _SMALL_TERMS_IN_A_ROW = 8
 _SWITCH_GRID = 256
 _MOST_SWITCHES = 200
@@ -35,18 +35,21 @@ def converged_sum(term: Callable[[mpf], mpf], start: mpf) -> mpf:
 
 def converged_integral(integrand: Callable[[mpf], mpf], points: Sequence[mpf]) -> mpf:
     """Integrate a function that is smooth between consecutive `points`."""
-    pending = list(itertools.pairwise(points))
-    size = _typical_size(integrand, pending)
+    panels = list(itertools.pairwise(points))
+    size = _typical_size(integrand, panels)
+    pending = [(low, high, 0) for low, high in panels]
     tolerance = mp.eps * 1024
     total = mp.zero
-    for _ in range(_MOST_PANELS + len(pending)):
-        low, high = pending.pop()
+    for _ in range(_MOST_PANELS + len(panels)):
+        low, high, halvings = pending.pop()
         value, error = _panel(integrand, low, high, size, tolerance)
         if error <= tolerance * max(1, abs(value)):
             total += value
+        elif halvings == _MOST_HALVINGS:
+            break
         else:
             middle = _inner_point(low, high, mpf(0.5))
-            pending += [(middle, high), (low, middle)]
+            pending += [(middle, high, halvings + 1), (low, middle, halvings + 1)]
         if not pending:
             return total * size
     return mp.nan
@@ -115,7 +118,7 @@ def _tanh_sinh(integrand: Callable[[mpf], mpf], low: mpf, high: mpf) -> tuple[mp
             raise FloatingPointError
         return seen[x]
 
-    value, error = mpmath.quad(recorded, [low, high], error=True, maxdegree=_DEEPEST_LEVEL)
+    value, error = mpmath.quad(recorded, [low, high], error=True, maxdegree=6 + mp.prec // 300)
     outermost = zip((min(seen), max(seen)), sorted((low, high)), strict=True)
     tails = sum(abs(seen[x] * (x if mpmath.isinf(end) else x - end)) for x, end in outermost)
     # mpmath caps its estimate at 1, which means that it has none.

@@ -137,7 +137,7 @@ class _Walk:
             self.branches.append(chosen)
             return mp.nan if chosen is None else self.value(part.args[chosen].expr)
         if isinstance(part, sp.Sum | sp.Integral):
-            return self.bound(part) if part.free_symbols else _constant_bound(part, mp.prec)
+            return _constant_bound(part, mp.prec) if _is_constant(part) else self.bound(part)
         if isinstance(part, spline):
             return self._spline(part.args[0], self._decided(part.args[1]))
         if isinstance(part, sp.hyper):
@@ -241,6 +241,11 @@ def _fixed_parts(body: sp.Expr, variable: sp.Symbol) -> tuple[sp.Expr, ...]:
         and not isinstance(argument, Table)
         and not argument.has(variable)
     )
+
+
+@functools.lru_cache(maxsize=1024)
+def _is_constant(whole: sp.Sum | sp.Integral) -> bool:
+    return not whole.free_symbols
 
 
 @functools.lru_cache(maxsize=1024)

@@ -43,9 +43,9 @@ def budget(seconds: float) -> Iterator[None]:
     try:
         yield
     finally:
-        # cProfile's hook is not callable, and can be put back only by its own method.
         sys.setprofile(previous if callable(previous) else None)
-        getattr(previous, "enable", int)()
+        if hasattr(previous, "enable"):  # cProfile's hook can be put back only by its own method
+            previous.enable()  # type: ignore[union-attr]
         _state.deadline = outer
 
 

@@ -43,7 +43,8 @@ def vanishing_factors(quantity: sp.Expr) -> list[sp.Expr]:
     return [x for x, exponent in _factors(quantity) if exponent > 0 and x.is_zero is not False]
 
 
-def _factors(quantity: sp.Expr) -> list[tuple[sp.Expr, int]]:
+@functools.lru_cache(maxsize=1024)
+def _factors(quantity: sp.Expr) -> tuple[tuple[sp.Expr, int], ...]:
     found = []
     for part in sp.Mul.make_args(quantity):
         base, exponent = _integer_power(part)
@@ -52,7 +53,7 @@ def _factors(quantity: sp.Expr) -> list[tuple[sp.Expr, int]]:
             found += [(factor, count * exponent) for factor, count in inner]
         else:
             found.append((_settled(base), exponent))
-    return found
+    return tuple(found)
 
 
 def _integer_power(part: sp.Expr) -> tuple[sp.Expr, int]:

@@ -50,8 +50,8 @@ def jacobi_integral(integrand: sp.Expr, span: Span, integrator: Integrator) -> s
         if series is None:
             return None
         return sp.Piecewise((series, applies), (unevaluated(integrand, span), True))
-    formula, uses_logarithm = _closed_form(reduced.integrand, *span.ends(u), m)
-    specials = vanishing_factors(slope * m * (m - 1 if uses_logarithm else 1))
+    formula = _closed_form(reduced.integrand, *span.ends(u), m)
+    specials = vanishing_factors(slope * m)
     generic = (formula / slope, sp.And(*map(nonzero, specials)))
     result = with_special_values([generic], specials, integrand, span, integrator)
     return sp.Piecewise((result, reduced.holds), (unevaluated(integrand, span), True))
@@ -101,10 +101,8 @@ def _multiple_angle(wave: sp.Expr, angle: sp.Symbol, sine: sp.Expr, cosine: sp.E
     return of_cosine * sp.cos(phase) - of_sine * sp.sin(phase)
 
 
-def _closed_form(
-    polynomial: sp.Expr, low: sp.Expr, high: sp.Expr, m: sp.Expr
-) -> tuple[sp.Expr, bool]:
-    """Integrate over u; also say whether the integral of sn was needed, which fails at m = 1."""
+def _closed_form(polynomial: sp.Expr, low: sp.Expr, high: sp.Expr, m: sp.Expr) -> sp.Expr:
+    """Integrate a polynomial in the stand-ins over u, for any m but 0."""
     polynomials = Polynomials([SN, CN, DN], polynomial, m)
     sn = polynomials.ring.gens[0]
     rest = polynomials.element(polynomial)
@@ -119,7 +117,7 @@ def _closed_form(
         weights[i, j, k] = weights.get((i, j, k), 0) + weight
     low, high = compact(low), compact(high)
     total = sp.Add(*(c * _monomial(key, low, high, m) for key, c in weights.items()))
-    return compact(sp.expand_mul(total)), any(i % 2 and not j and not k for i, j, k in weights)
+    return compact(sp.expand_mul(total, deep=not total.has(sp.Piecewise, JacobiFunction)))
 
 
 def _monomial(exponents: tuple[int, ...], low: sp.Expr, high: sp.Expr, m: sp.Expr) -> sp.Expr:
@@ -165,6 +163,6 @@ def _first_power(is_cn: int, low: sp.Expr, high: sp.Expr, m: sp.Expr) -> sp.Expr
 
 def _of_sn(low: sp.Expr, high: sp.Expr, m: sp.Expr) -> sp.Expr:
     root, other = sp.sqrt(m), sp.sqrt(-m)
-    first, last = (jacobi_dn(u, m) - root * jacobi_cn(u, m) for u in (low, high))
+    first, last = (jacobi_dn(u, m) + root * jacobi_cn(u, m) for u in (low, high))
     start, end = (sp.atan(other * jacobi_cn(u, m) / jacobi_dn(u, m)) for u in (low, high))
-    return sp.Piecewise((sp.log(last / first) / root, positive(m)), ((start - end) / other, True))
+    return sp.Piecewise((sp.log(first / last) / root, positive(m)), ((start - end) / other, True))

@@ -6,6 +6,8 @@ q**(j/2)/(1 ± q**j), which is written here with cosh and sinh.
 
 from __future__ import annotations
 
+import functools
+
 import mpmath
 import sympy as sp
 
@@ -24,19 +26,24 @@ class NomeSeries(sp.Sum):
     """A `Sum` whose terms fall off geometrically, so that `evalf` need only add them up."""
 
     def _eval_evalf(self, precision: int) -> sp.Expr | None:
-        if not self.is_number:
-            return None
-        previous = mpmath.nan
-        for guard in _GUARD_DIGITS:
-            with working_digits(mpmath.libmp.prec_to_dps(precision) + guard):
-                value = precise_value(self, {})
-                if abs(value - previous) <= mpmath.ldexp(abs(value), -precision):
-                    break
-            previous = value
-        return sp.Float(value, precision=precision)
+        return _summed(self, precision)
 
     def doit(self, **hints: object) -> sp.Expr:
         return self
+
+
+@functools.lru_cache(maxsize=256)
+def _summed(series: NomeSeries, precision: int) -> sp.Expr | None:
+    if not series.is_number:
+        return None
+    previous = mpmath.nan
+    for guard in _GUARD_DIGITS:
+        with working_digits(mpmath.libmp.prec_to_dps(precision) + guard):
+            value = precise_value(series, {})
+            if abs(value - previous) <= mpmath.ldexp(abs(value), -precision):
+                break
+        previous = value
+    return sp.Float(value, precision=precision)
 
 
 def series_integral(integrand: sp.Expr, u: sp.Expr, m: sp.Expr, span: Span) -> sp.Expr | None:

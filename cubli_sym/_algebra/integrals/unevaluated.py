@@ -7,21 +7,22 @@ from typing import Any
 
 import mpmath
 import sympy as sp
+from sympy.core.function import AppliedUndef
 
-from cubli_sym._algebra.elliptic import JacobiFunction
 from cubli_sym._algebra.integrals.span import Span
 from cubli_sym._algebra.precise import precise_value, working_digits
 from cubli_sym._algebra.symbols import parts_of
 from cubli_sym._errors import CubliError
 
-_SMOOTH = (sp.Symbol, sp.Add, sp.Mul, sp.sin, sp.cos, sp.exp, sp.sinh, sp.cosh, JacobiFunction)
+_SMOOTH = (sp.Add, sp.Mul, sp.sin, sp.cos, sp.exp, sp.sinh, sp.cosh)
 _GUARD_DIGITS = 8
 
 
 class CheckedIntegral(sp.Integral):
     """An `Integral` whose number is converged, or nan.
 
-    SymPy's own `evalf` and `doit` can both come out finite across a pole.
+    SymPy's own `evalf` and `doit` can both come out finite across a pole, and its `evalf` works
+    out the constant parts of the integrand again at every node.
     """
 
     def _eval_evalf(self, precision: int) -> sp.Expr | None:
@@ -43,13 +44,16 @@ class CheckedIntegral(sp.Integral):
 
 
 def unevaluated(integrand: sp.Expr, span: Span) -> sp.Expr:
+    """Return the integral, as SymPy's own class only where that is sure to evaluate well."""
+
     def is_smooth(part: sp.Basic) -> bool:
         whole_power = part.is_Pow and part.exp.is_Integer and part.exp > 0
-        undefined = isinstance(part, sp.core.function.AppliedUndef | sp.Derivative | sp.Tuple)
-        return whole_power or undefined or isinstance(part, _SMOOTH) or not part.has(span.x)
+        return whole_power or part.is_Atom or isinstance(part, _SMOOTH)
 
-    harmless = span.is_finite and all(map(is_smooth, parts_of([integrand])))
-    return (sp.Integral if harmless else CheckedIntegral)(integrand, (span.x, span.low, span.high))
+    whole = sp.Integral(integrand, (span.x, span.low, span.high))
+    smooth = span.is_finite and all(map(is_smooth, parts_of([integrand])))
+    harmless = (smooth and not whole.free_symbols) or integrand.has(AppliedUndef)
+    return whole if harmless else CheckedIntegral(*whole.args)
 
 
 def diverges(result: sp.Expr) -> bool:
