@@ -118,7 +118,7 @@ def elliptic_row(count: int) -> Row:
 
 
 def polynomials(operations: int):
-    """Return 12 arguments, and formulas in their sines and cosines with about that many operations."""
+    """Return 12 arguments, and formulas in them with about that many distinct operations."""
     rng, arguments = random.Random(operations), sp.symbols("x:12")
     waves = [wave(x) for x in arguments for wave in (sp.sin, sp.cos)]
 
@@ -127,8 +127,8 @@ def polynomials(operations: int):
             return rng.choice(waves) * rng.choice(arguments) + rng.uniform(-1, 1)
         return formula(depth - 1) * formula(depth - 1) + rng.choice(waves)
 
-    # A formula has 16 leaves and 15 forks, of two operations each; a few products repeat.
-    return arguments, tuple(formula(4) for _ in range(round(operations / 48)))
+    # A formula has 16 leaves and 15 forks, of two operations each.
+    return arguments, tuple(formula(4) for _ in range(round(operations / 62)))
 
 
 def first_result(make, points):

@@ -100,7 +100,9 @@ def series(term: Callable[[Node], Node], low: Node, high: Node) -> Node:
         value = term(n)
         corrected = value - lost
         following = total + corrected
-        quiet = (abs(value) < graph.epsilon / 16 * abs(total)).pick(quiet + 1, 0)
+        # While the sum is still zero, it is given much longer to start.
+        quieter = quiet + total.equals(0).pick(1 / 64, 1)
+        quiet = (abs(value) <= graph.epsilon / 16 * abs(total)).pick(quieter, 0)
         after = (~last.is_finite() & (quiet >= _QUIET_TERMS)).pick(math.inf, n + 1)
         again = (after <= last) & after.is_finite() & following.is_finite()
         return [after, following, following - total - corrected, quiet], again

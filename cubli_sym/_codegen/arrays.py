@@ -47,6 +47,21 @@ def checked_out(out: object, shape: tuple[int, ...]) -> Array:
     return out
 
 
+def common_shape(shapes: set[tuple[int, ...]]) -> tuple[int, ...]:
+    """Return the shape that others broadcast to, or raise ValueError."""
+    shapes.discard(())
+    return shapes.pop() if len(shapes) == 1 else np.broadcast_shapes(*shapes)
+
+
+def spread(array: NDArray[Any], shape: tuple[int, ...]) -> NDArray[Any]:
+    """Broadcast without copying. The two usual cases avoid NumPy's slow general way."""
+    if array.shape == shape:
+        return array
+    if array.size == 1:
+        return np.ndarray(shape, array.dtype, array.copy(), strides=(0,) * len(shape))
+    return np.broadcast_to(array, shape)
+
+
 def flat_piece(array: NDArray[Any], start: int, stop: int) -> Array:
     """Return entries `start` to `stop` in row-major order, as contiguous float64.
 

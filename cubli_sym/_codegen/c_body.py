@@ -58,6 +58,7 @@ class Statements:
         self._texts: dict[Node, str] = {}
         self._depth, self._variables = 1, 0
         self._readers = Counter(arg for node in self._schedule.live for arg in node.args)
+        self._readers.update([*stage.results, *(failed for failed, _ in stage.checks)])
         # What a loop reads from outside is computed outside, like what is read twice.
         self._readers.update(
             arg

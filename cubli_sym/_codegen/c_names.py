@@ -23,10 +23,10 @@ HUGE_VAL INFINITY NAN NULL
 """
 _MATHEMATICS = """
 acos acosh asin asinh atan atan2 atanh cabs cbrt ceil conj copysign cos cosh drem erf erfc exp exp10
-exp2 expm1 fabs fadd fdim fdiv finite floor fma fmax fmin fmod fmul frexp fsqrt fsub gamma hypot ilogb
-j0 j1 jn ldexp lerp lgamma llrint llround log log10 log1p log2 logb lrint lround modf nan nearbyint
-nextafter nexttoward pow remainder remquo rint round scalb scalbln scalbn significand sin sincos sinh
-sqrt tan tanh tgamma trunc y0 y1 yn
+exp2 expm1 fabs fadd fdim fdiv finite floor fma fmax fmin fmod fmul frexp fsqrt fsub gamma hypot
+ilogb j0 j1 jn ldexp lerp lgamma llrint llround log log10 log1p log2 logb lrint lround modf nan
+nearbyint nextafter nexttoward pow remainder remquo rint round scalb scalbln scalbn significand sin
+sincos sinh sqrt tan tanh tgamma trunc y0 y1 yn
 """
 _RESERVED = frozenset(_KEYWORDS.split()) | {
     name + suffix for name in _MATHEMATICS.split() for suffix in ("", "f", "l")

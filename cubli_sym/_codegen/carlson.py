@@ -17,7 +17,7 @@ def first_kind(*args: Node) -> Node:
     m = args[-1]
 
     def within(sine: Node, cosine_squared: Node, delta_squared: Node) -> Node:
-        one = m.graph.node(1)
+        one = m.graph.one
         value = sine * _symmetric(cosine_squared, delta_squared, one, one)[0]
         return delta_squared.equals(0).pick(cosine_squared.equals(0).pick(math.inf, value), value)
 
@@ -29,7 +29,7 @@ def second_kind(*args: Node) -> Node:
     m = args[-1]
 
     def within(sine: Node, cosine_squared: Node, delta_squared: Node) -> Node:
-        one = m.graph.node(1)
+        one = m.graph.one
         rf, rd = _symmetric(cosine_squared, delta_squared, one, one)
         return m.equals(1).pick(sine, sine * (rf - m * sine * sine * rd / 3))
 
@@ -41,7 +41,7 @@ def third_kind(n: Node, *args: Node) -> Node:
 
     def within(sine: Node, cosine_squared: Node, delta_squared: Node) -> Node:
         pole = cosine_squared + (1 - n) * sine * sine
-        rf, rj = _symmetric(cosine_squared, delta_squared, n.graph.node(1), pole)
+        rf, rj = _symmetric(cosine_squared, delta_squared, n.graph.one, pole)
         return sine * (rf + n * sine * sine * rj / 3)
 
     return _periodic(within, *args)
@@ -50,7 +50,7 @@ def third_kind(n: Node, *args: Node) -> Node:
 def _periodic(within: Callable[[Node, Node, Node], Node], *args: Node) -> Node:
     """Continue an integral from within a quarter turn. Without an angle, it is complete."""
     m, graph = args[-1], args[-1].graph
-    complete = within(graph.node(1), graph.node(0), 1 - m)
+    complete = within(graph.one, graph.zero, 1 - m)
     if len(args) == 1:
         return complete
     turns = (args[0] / math.pi + 0.5).floor()
@@ -77,7 +77,7 @@ def _symmetric(x: Node, y: Node, z: Node, p: Node) -> tuple[Node, Node]:
         term = weight / product
         if not is_rd:
             ratio = 2 * d * (p + shift) / product
-            term *= _symmetric(graph.node(1), ratio, ratio, ratio)[0]
+            term *= _symmetric(graph.one, ratio, ratio, ratio)[0]
         x, y, z, p = ((value + shift) / 4 for value in (x, y, z, p))
         spread = largest([abs(x - z), abs(y - z), abs(p - z)])
         return [total + term, weight / 4, x, y, z, p], spread > _SPREAD * z

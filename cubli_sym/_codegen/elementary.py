@@ -144,7 +144,7 @@ INLINE: dict[str, Callable[..., Node]] = {
     "cosh": lambda x: _sinh_and_cosh(x)[1],
     "tanh": _tanh,
     "atan2": _atan2,
-    "atan": lambda x: _atan2(x, x.graph.node(1)),
+    "atan": lambda x: _atan2(x, x.graph.one),
     "asin": lambda x: first_quadrant_angle(abs(x), _other_leg(x)).with_sign_of(x),
     "acos": lambda x: _atan2(_other_leg(x), x),
 }

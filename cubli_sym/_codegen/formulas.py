@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-import functools
-import itertools
-import operator
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable
 
@@ -12,6 +9,7 @@ import sympy as sp
 
 from cubli_sym._algebra.splines import spline
 from cubli_sym._algebra.symbols import TIME, parts_of
+from cubli_sym._codegen.factoring import Term, factored_sum, plain_sum
 from cubli_sym._codegen.functions import FUNCTIONS, SHARP
 from cubli_sym._codegen.graph import TRUTH_VALUED, Graph, Node, integer_power
 from cubli_sym._codegen.numbers import nearest_double
@@ -37,6 +35,7 @@ class Formulas:
         self._graph, self._resolve, self._divisors = graph, resolve, divisors
         # None marks a number, which is rounded once, as part of the largest number around it.
         self._done: dict[_Task, Node | None] = {}
+        self._terms: dict[Node, Term] = {}
 
     def __call__(self, expression: sp.Basic) -> Node:
         # A stack of our own: a deep expression would exhaust Python's.
@@ -74,18 +73,17 @@ class Formulas:
         if part.is_Pow and part.base.is_Pow and (part.base.exp, part.exp) == (2, sp.S.Half):
             return abs(self(part.base.base))
         if part.is_Pow:
-            return self._power(self._node(operands[0]), part.exp, self._node(operands[1]))
+            return _power(*map(self._node, operands))
         return FUNCTIONS[type(part)](*map(self._node, operands))
 
     def _sum(self, operands: list[_Task], sharp: bool) -> Node:
         numbers = [x[0] for x in operands if self._done[x] is None]
-        terms = [node for x in operands if (node := self._done[x]) is not None]
-        # Constants first, to be added once; then what cannot be fused into an addition.
-        terms.sort(key=lambda x: (x.scope.bit_length(), _is_product(x)))
-        total = self._graph.node(nearest_double(sp.Add(*numbers)))
-        for term in terms:
-            total = self._graph.add(total, term, fuse=not sharp)
-        return total
+        nodes = [node for x in operands if (node := self._done[x]) is not None]
+        if numbers:
+            nodes.insert(0, self._number(sp.Add(*numbers)))
+        if sharp:
+            return plain_sum(nodes, fuse=False)
+        return factored_sum([self._terms.get(node) or self._term([(node, 1)]) for node in nodes])
 
     def _product(self, factors: tuple[sp.Expr, ...], operands: list[_Task], sharp: bool) -> Node:
         numbers, above, below = [], [], []
@@ -94,42 +92,52 @@ class Formulas:
             if node is None:
                 numbers.append(factor)
             elif exponent > 0:
-                above.append(integer_power(node, exponent))
+                above.append((node, exponent))
             elif exponent < 0 and base in self._divisors and node.scope and not sharp:
-                above.append(integer_power(1 / node, -exponent))
+                above.append((1 / node, -exponent))
             elif exponent < 0:
-                below.append(integer_power(node, -exponent))
-        number = sp.Mul(*numbers)
-        fraction = number.is_Rational and max(abs(number.p), number.q) < 2**53
-        if fraction and TIME in factors and len(above) == 1 and (below or number.q > 1):
-            # t/duration must be exactly 1 at the end.
-            return above[0] / self._multiplied([*below, self._number(1 / number)])
-        if fraction and sharp:
-            above.append(self._graph.node(number.p))
-            return self._multiplied(above) / self._multiplied([*below, self._graph.node(number.q)])
-        constant = self._multiplied([self._number(number), *(x for x in above if not x.scope)])
-        constant /= self._multiplied([x for x in below if not x.scope])
-        moving = self._multiplied([x for x in above if x.scope])
-        divisor = self._multiplied([x for x in below if x.scope])
-        return constant / divisor if moving.is_literal else constant * (moving / divisor)
-
-    def _number(self, number: sp.Expr) -> Node:
-        return self._graph.node(nearest_double(number))
-
-    def _multiplied(self, factors: list[Node]) -> Node:
-        """Multiply scope by scope, so that products are both hoisted and shared."""
-        product = self._graph.node(1)
-        factors = sorted(factors, key=lambda x: (x.scope.bit_length(), x.index))
-        for _, group in itertools.groupby(factors, key=lambda x: x.scope.bit_length()):
-            product *= functools.reduce(operator.mul, group)
+                below.append((node, -exponent))
+        number = sp.Mul(*numbers) if numbers else sp.S.One
+        if number.is_Rational and max(abs(number.p), number.q) < 2**53:
+            if TIME in factors and len(above) == 1 and (below or number.q > 1):
+                # t/duration must be exactly 1 at the end.
+                return above[0][0] / self._term(below, 1 / number).node()
+            if sharp:
+                top, bottom = map(sp.Integer, (number.p, number.q))
+                return self._term(above, top).node() / self._term(below, bottom).node()
+        term = self._term(above, number)
+        if below:
+            under = self._term(below)
+            term = Term(term.coefficient / under.coefficient, term.powers)
+            if under.powers and term.powers:
+                return term.coefficient * (term.monomial() / under.monomial())
+            if under.powers:
+                return term.coefficient / under.monomial()
+        product = term.node()
+        self._terms[product] = term
         return product
 
-    def _power(self, base: Node, exponent: sp.Expr, exponent_node: Node) -> Node:
-        if not (exponent.is_Rational and exponent.q == 2):
-            return self._graph.call("pow", base, exponent_node)
-        whole = abs(exponent.p) // 2
-        power = base.sqrt() * (integer_power(base, whole) if whole else 1)
-        return power if exponent.p > 0 else 1 / power
+    def _term(self, powers: list[tuple[Node, int]], number: sp.Expr = sp.S.One) -> Term:
+        coefficient, varying = self._number(number), dict[Node, int]()
+        for base, exponent in powers:
+            if base.scope:
+                varying[base] = varying.get(base, 0) + exponent
+            else:
+                coefficient *= integer_power(base, exponent)
+        return Term(coefficient, varying)
+
+    def _number(self, number: sp.Expr) -> Node:
+        return self._graph.one if number is sp.S.One else self._graph.node(nearest_double(number))
+
+
+def _power(base: Node, exponent: Node) -> Node:
+    if not (exponent.is_literal and exponent.value and (2 * exponent.value).is_integer()):
+        return base.graph.call("pow", base, exponent)
+    whole, half = divmod(abs(exponent.value), 1)
+    power = (integer_power(base, int(whole)) if whole else 1) * (
+        base.sqrt() if half else base.graph.one
+    )
+    return power if exponent.value > 0 else 1 / power
 
 
 def is_operation(part: sp.Basic) -> bool:
@@ -155,10 +163,6 @@ def _power_of(factor: sp.Expr) -> tuple[sp.Expr, int]:
     if factor.is_Pow and factor.exp.is_Integer:
         return factor.base, int(factor.exp)
     return factor, 1
-
-
-def _is_product(node: Node) -> bool:
-    return (node.args[0] if node.op == "neg" else node).op == "mul"
 
 
 def _as_real(node: Node) -> Node:

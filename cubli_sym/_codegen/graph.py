@@ -54,8 +54,9 @@ class Node:
     def is_literal(self) -> bool:
         return self.op in ("number", "truth")
 
-    def is_number(self, value: float) -> bool:
-        return self.op == "number" and self.value == value
+    @property
+    def is_zero(self) -> bool:
+        return self is self.graph.zero
 
     def __bool__(self) -> bool:
         raise TypeError("a node has no value until the routine runs")
@@ -77,13 +78,14 @@ class Node:
         return -self + other
 
     def __mul__(self, other: Operand) -> Node:
-        (minus_a, a), (minus_b, b) = _unsigned(self), _unsigned(self.graph.node(other))
-        if a.is_number(0) or b.is_number(0):
-            return self.graph.node(0)
-        if a.is_number(1) or b.is_number(1):
-            product = b if a.is_number(1) else a
+        graph = self.graph
+        (minus_a, a), (minus_b, b) = _unsigned(self), _unsigned(graph.node(other))
+        if graph.zero in (a, b):
+            return graph.zero
+        if graph.one in (a, b):
+            product = b if a is graph.one else a
         else:
-            product = self.graph.make("mul", *_ordered(a, b))
+            product = graph.make("mul", *_ordered(a, b))
         return product if minus_a == minus_b else -product
 
     __radd__ = __add__
@@ -190,6 +192,7 @@ class Graph:
         self.function_names: dict[Node, str] = {}
         self.memo: dict[Hashable, Any] = {}
         self._next_bit = SAMPLE << 1
+        self.zero, self.one = self.node(0), self.node(1)
 
     def node(self, value: Operand) -> Node:
         if isinstance(value, Node):
@@ -223,8 +226,8 @@ class Graph:
 
     def add(self, first: Node, second: Node, *, fuse: bool = True) -> Node:
         """Add. With `fuse`, a product among the two need not be rounded first."""
-        if first.is_number(0) or second.is_number(0):
-            return second if first.is_number(0) else first
+        if first.is_zero or second.is_zero:
+            return second if first.is_zero else first
         (minus_a, a), (minus_b, b) = _unsigned(first), _unsigned(second)
         if minus_a and minus_b:
             return -self.add(a, b, fuse=fuse)

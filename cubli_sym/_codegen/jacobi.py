@@ -115,8 +115,8 @@ def _nome(m: Node) -> Node:
 
 
 def _cubic(series: _Series, q: Node) -> list[Node]:
-    """Return a series as a polynomial in w = q sin² v, which stays bounded where sinh v does not."""
-    cubic = [q.graph.node(0)] * 4
+    """Return a series as a polynomial in w = q sin² v, which is bounded where sinh v is not."""
+    cubic = [q.graph.zero] * 4
     for factor, power, angle in reversed(series):
         for k, coefficient in enumerate(angle):
             cubic[k] += factor * coefficient * (integer_power(q, power - k) if power > k else 1)
@@ -125,4 +125,4 @@ def _cubic(series: _Series, q: Node) -> list[Node]:
 
 def _normalised(series: _Series, q: Node) -> list[Node]:
     first, *rest = _cubic(series, q)
-    return [q.graph.node(1), *(x * (1 / first) for x in rest)]
+    return [q.graph.one, *(x * (1 / first) for x in rest)]

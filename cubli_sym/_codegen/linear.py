@@ -6,6 +6,7 @@ Each solver returns the solution, and the condition under which it means nothing
 from __future__ import annotations
 
 import functools
+import itertools
 import operator
 from collections.abc import Iterable, Sequence
 
@@ -42,7 +43,7 @@ def solve_square(matrix: Rows, right: Sequence[Node], *, sizes: Rows) -> tuple[l
         regular &= abs(pivot[column]) * pivot[-1] > floor
         inverse = 1 / pivot[column]
         for row in rows:
-            if not row[column].is_number(0):
+            if not row[column].is_zero:
                 factor = row[column] * inverse
                 for j in (*columns, n):
                     row[j] -= factor * pivot[j]
@@ -56,10 +57,10 @@ def solve_square(matrix: Rows, right: Sequence[Node], *, sizes: Rows) -> tuple[l
 def _next_pivot(rows: list[list[Node]], columns: list[int]) -> tuple[int, list[list[Node]]]:
     """Return the column with the least choice to make, and the rows to choose among."""
     for row in rows:
-        filled = [j for j in columns if not row[j].is_number(0)]
+        filled = [j for j in columns if not row[j].is_zero]
         if len(filled) <= 1:
             return (filled or columns)[0], [row]
-    choices = {j: [row for row in rows if not row[j].is_number(0)] for j in columns}
+    choices = {j: [row for row in rows if not row[j].is_zero] for j in columns}
     column = min(columns, key=lambda j: (len(choices[j]), any(x[j].scope for x in choices[j])))
     return column, choices[column] or rows[:1]
 
@@ -67,22 +68,25 @@ def _next_pivot(rows: list[list[Node]], columns: list[int]) -> tuple[int, list[l
 def solve_definite(matrix: Rows, right: Sequence[Node]) -> tuple[list[Node], Node]:
     """Factor as L D Lᵀ, sparsest row first: a tree's mass matrix then fills in nothing."""
     graph, n = right[0].graph, len(right)
-    rows = {
-        i: {j: x for j in range(n) if not (x := matrix[max(i, j)][min(i, j)]).is_number(0)}
-        for i in range(n)
-    }
+    # An entry lists the products that it is still to lose. They are taken off together, when its
+    # row's turn comes, so that a large matrix is not stored and loaded again for each pivot.
+    owed: dict[int, dict[int, list[tuple[Node, Node]]]] = {i: {i: []} for i in range(n)}
+    for i, j in itertools.combinations(range(n), 2):
+        if not matrix[j][i].is_zero:
+            owed[i][j] = owed[j][i] = []
     sides, eliminated, regular = list(right), [], graph.truth(True)
-    while rows:
-        k = min(reversed(rows), key=lambda i: len(rows[i]))
-        row = rows.pop(k)
-        pivot = row.pop(k, graph.node(0))
+    while owed:
+        k = min(reversed(owed), key=lambda i: len(owed[i]))
+        row = {j: _less(matrix[max(j, k)][min(j, k)], debts) for j, debts in owed.pop(k).items()}
+        pivot = row.pop(k)
         regular &= pivot > _ROUNDINGS * graph.epsilon * abs(matrix[k][k])
         factors = {i: entry * (1 / pivot) for i, entry in row.items()}
         for i, factor in factors.items():
-            del rows[i][k]
+            del owed[i][k]
             sides[i] -= factor * sides[k]
             for j in (j for j in row if j <= i):
-                rows[i][j] = rows[j][i] = rows[i].get(j, 0.0) - factor * row[j]
+                owed[j][i] = owed[i].setdefault(j, [])
+                owed[i][j].append((factor, row[j]))
         eliminated.append((k, factors, sides[k] * (1 / pivot)))
     for k, factors, scaled in reversed(eliminated):
         sides[k] = _less(scaled, ((factor, sides[i]) for i, factor in factors.items()))
@@ -107,7 +111,7 @@ def solve_wide(
         square = _dot(row, eased)
         regular &= square > (_ROUNDINGS * graph.epsilon) ** 2 * size
         basis.append((row, [x * (1 / square) for x in eased], side))
-    solution = [graph.node(0)] * len(weights)
+    solution = [graph.zero] * len(weights)
     for row, direction, side in reversed(basis):
         missing = _less(side, zip(row, solution, strict=True))
         solution = [x + missing * y for x, y in zip(solution, direction, strict=True)]
@@ -123,7 +127,7 @@ def noise(node: Node, depth: int = _NOISE_DEPTH) -> Node:
     if node.is_literal:
         return abs(node)
     if graph.function_names.get(node) in ("sin", "cos"):
-        return graph.node(1)
+        return graph.one
     if node.op == "neg":
         return noise(node.args[0], depth)
     if not depth or node.op not in ("add", "sub", "mul", "fma", "fms", "fnma"):

@@ -15,8 +15,10 @@ from dataclasses import dataclass, field
 from cubli_sym._codegen.graph import TRUTH_VALUED, Loop, Node
 from cubli_sym._codegen.schedule import Schedule
 
-# LLVM's time grows faster than a function's length, so a long block becomes several functions.
-_LONGEST_BLOCK = 4000
+# LLVM's time grows faster than a function's length, and faster still than that of a run without
+# a branch. A long block becomes several functions, which costs about a tenth of its speed.
+_LONGEST_BLOCK = 6000
+_LONGEST_RUN = 1500
 _CHUNK = 500
 
 _INSTRUCTIONS = {
@@ -52,7 +54,7 @@ class _Value:
     function: _Function
     line: int
     born: int
-    last_read: int | None = None
+    last_read: int = 0
 
 
 class Body:
@@ -122,7 +124,8 @@ class Body:
         return self._typed(node, self.emit(f"load {self.reals}, ptr %s{node.index}, align 8"))
 
     def block(self, nodes: Sequence[Node]) -> None:
-        if len(nodes) <= _LONGEST_BLOCK:
+        runs = itertools.groupby(nodes, key=lambda node: node.op == "loop")
+        if len(nodes) <= _LONGEST_BLOCK and all(len(list(run)) <= _LONGEST_RUN for _, run in runs):
             for node in nodes:
                 if node.op == "loop":
                     self._loop(node, node.value)
@@ -166,7 +169,7 @@ class Body:
         return "\n".join((entry, *chunks, *self.helpers.values()))
 
     def _scratch_slots(self) -> dict[Node, int]:
-        """Give each value that crosses functions a slot, which is used again after its last read."""
+        """Give each value that crosses functions a slot, free again after its last read."""
         slots: dict[Node, int] = {}
         taken: list[tuple[int, int]] = []
         for node, value in sorted(self._crossing.items(), key=lambda item: item[1].born):

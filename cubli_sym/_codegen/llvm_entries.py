@@ -36,7 +36,7 @@ def rows_module(plan: Plan, lanes: int, groups: Sequence[int] | None = None) -> 
     body = Body(plan.sample.schedule, lanes, len(plan.prepare.results))
 
     def load() -> None:
-        if plan.time in plan.sample.schedule.live:
+        if plan.reads_time:
             _move_rows(body, "%times", "%time", 1, inward=True)
         if groups is None:
             _move_rows(body, "%inputs", "%in", plan.inputs, inward=True)

@@ -133,7 +133,7 @@ class Scope:
     def _linear(self, step: Linear) -> tuple[list[Node], Node]:
         matrix, right = [self._each(row) for row in step.matrix], self._each(step.right)
         if not matrix:
-            return [self.graph.node(0)] * len(step.targets), self.graph.truth(False)
+            return [self.graph.zero] * len(step.targets), self.graph.truth(False)
         if len(matrix) < len(step.targets):
             weights = self._each(step.weights or [sp.S.One] * len(step.targets))
             return solve_wide(matrix, right, weights)
@@ -196,7 +196,8 @@ class Scope:
             inner = Scope(self.graph, self.program, {variable: value}, parent=self, owns=owns)
             return inner._or_nan(body)
 
-        value = (series if isinstance(whole, sp.Sum) else integral)(term, *self._each(limits))
+        low, high = self._each(limits)
+        value = series(term, low, high) if isinstance(whole, sp.Sum) else integral(term, low, high)
         return self._checked([value], ~value.is_finite(), _DIVERGES)[0]
 
     def _or_nan(self, expression: sp.Expr) -> Node:

@@ -7,7 +7,7 @@ import math
 import operator
 from collections.abc import Callable, Sequence
 
-from cubli_sym._codegen.graph import Node, largest
+from cubli_sym._codegen.graph import Node, Operand, largest
 from cubli_sym._codegen.linear import Rows, solve_square
 
 _MOST_TRIALS = 200
@@ -42,7 +42,7 @@ def solve_root(
         converged = exact | (~singular & _is_short(fresh, point, floor, tolerance))
         better = converged | (~singular & (error < best))
         stalled = ~better & (damping < _STALLED_DAMPING) & best.is_finite()
-        stalled &= _is_short(step, base, graph.node(1), math.sqrt(graph.epsilon))
+        stalled &= _is_short(step, base, graph.one, math.sqrt(graph.epsilon))
         found = converged | stalled
         damping = better.pick(1, damping / 2)
         kept = [better.pick(new, old) for new, old in zip((*point, *fresh), rest, strict=True)]
@@ -50,7 +50,7 @@ def solve_root(
         again = ~found & (damping > _LEAST_DAMPING) & best.is_finite()
         return [best, damping, found.pick(1, 0), *kept], again
 
-    start = [math.inf, 1, 0, *guess, *[0] * n]
+    start: list[Operand] = [math.inf, 1, 0, *guess, *[0] * n]
     _, damping, found, *rest = graph.repeat(start, trial, most=_MOST_TRIALS)
     return [x - damping * dx for x, dx in zip(rest[:n], rest[n:], strict=True)], found.equals(0)
 

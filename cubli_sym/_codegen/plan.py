@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -21,8 +22,13 @@ from cubli_sym._program.steps import Failure
 DOUBLE_EPSILON = 2.0**-52
 SINGLE_EPSILON = 2.0**-23
 
+
+class OutsideError(InputError):
+    """A time lies outside the duration."""
+
+
 OUTSIDE = 1
-_OUTSIDE = Failure("the trajectory is not defined", "Keep the times within it.", InputError)
+_OUTSIDE = Failure("the trajectory is not defined", kind=OutsideError)
 _NO_DURATION = Failure("the duration is not positive", "Check the values.", InputError)
 
 
@@ -74,6 +80,10 @@ class Plan:
     remembered: Sequence[Node]
     tables: Sequence[NDArray[np.float64]]
     failures: Mapping[int, Failure]
+
+    @functools.cached_property
+    def reads_time(self) -> bool:
+        return self.time in self.sample.schedule.live
 
 
 def plan(source: Source, target: Target | None = None) -> Plan:

@@ -13,12 +13,14 @@ import sympy as sp
 from numpy.typing import ArrayLike, NDArray
 
 from cubli_sym._codegen import llvm_entries, machine, threads
-from cubli_sym._codegen.arrays import FLOAT, Array, address, checked_out, flat_piece
+from cubli_sym._codegen.arrays import FLOAT, Array, address, checked_out, flat_piece, spread
 from cubli_sym._codegen.plan import Plan, Source, plan
 from cubli_sym._errors import InputError
 from cubli_sym._program.differentiate import completed
 from cubli_sym._program.program import Program
 from cubli_sym._program.steps import Failure
+
+_MOST_POLISHED_OPERATIONS = 60_000
 
 # A call through these releases the interpreter lock.
 PREPARE = ctypes.CFUNCTYPE(c_int32, c_void_p, c_void_p)
@@ -69,15 +71,15 @@ class Routine:
 
     @functools.cached_property
     def prepare_address(self) -> int:
-        return machine.address_of(llvm_entries.prepare_module(self._plan))
+        return machine.address_of(llvm_entries.prepare_module(self._plan), hasty=True)
 
     @functools.cached_property
     def point_address(self) -> int:
-        return machine.address_of(llvm_entries.point_module(self._plan))
+        return self._compiled(llvm_entries.point_module(self._plan))
 
     @functools.cached_property
     def batch_address(self) -> int:
-        return machine.address_of(llvm_entries.rows_module(self._plan, self._lanes))
+        return self._compiled(llvm_entries.rows_module(self._plan, self._lanes))
 
     @functools.cached_property
     def point(self) -> Callable[..., int]:
@@ -89,12 +91,15 @@ class Routine:
 
     @functools.cached_property
     def _columns(self) -> Callable[..., int]:
-        return _COLUMNS(machine.address_of(llvm_entries.columns_module(self._plan, self._lanes)))
+        return _COLUMNS(self._compiled(llvm_entries.columns_module(self._plan, self._lanes)))
+
+    def _compiled(self, module: str) -> int:
+        return machine.address_of(module, hasty=self.operations > _MOST_POLISHED_OPERATIONS)
 
     @property
     def _lanes(self) -> int:
         # A short formula is one chain of dependent operations: several registers hide its latency.
-        registers = 4 if self._effort < 200 else 2 if self._effort < 800 else 1
+        registers = 4 if self._effort < 150 else 2 if self._effort < 400 else 1
         return registers * machine.register_lanes()
 
     def failure(self, code: int) -> Failure:
@@ -127,7 +132,7 @@ class Routine:
         """
         given = () if inputs is None else inputs if isinstance(inputs, tuple) else (inputs,)
         groups = [np.asarray(group) for group in given]
-        times = np.broadcast_to(0.0, groups[0].shape[:-1]) if t is None else np.asarray(t)
+        times = spread(np.zeros(()), groups[0].shape[:-1]) if t is None else np.asarray(t)
         widths, m = tuple(group.shape[-1] for group in groups), self._outputs
         self._require_inputs(work, times.shape, groups)
         shape = (*times.shape, m)
@@ -138,7 +143,7 @@ class Routine:
         entry, at_work, at_out = self._entry_for(widths), address(work), address(result)
 
         def run(start: int, stop: int, status: int | None = None) -> int:
-            instants = flat_piece(times, start, stop)
+            instants = flat_piece(times, start, stop) if self._plan.reads_time else work
             rows = [flat_piece(x, start * k, stop * k) for x, k in zip(groups, widths, strict=True)]
             table = (c_void_p * len(rows))(*map(address, rows))
             at_in = table[0] if len(rows) == 1 else table
@@ -155,9 +160,7 @@ class Routine:
         """Return the outputs (m, ...), given an array for each input that broadcasts to `shape`."""
         result = np.empty((self._outputs, *shape))
         count = result.size // max(self._outputs, 1)
-        whole = [
-            x if x.size == 1 or x.shape == shape else np.broadcast_to(x, shape) for x in inputs
-        ]
+        whole = [x if x.size == 1 else spread(x, shape) for x in inputs]
         entry, at_work, at_out = self._columns, address(work), address(result)
 
         def run(start: int, stop: int, status: int | None = None) -> int:
@@ -183,7 +186,7 @@ class Routine:
             return self.batch
         if widths not in self._grouped:
             module = llvm_entries.rows_module(self._plan, self._lanes, widths)
-            self._grouped[widths] = _ROWS(machine.address_of(module))
+            self._grouped[widths] = _ROWS(self._compiled(module))
         return self._grouped[widths]
 
     def _first_failure(self, count: int, run: Callable[..., int]) -> tuple[int, Failure] | None:

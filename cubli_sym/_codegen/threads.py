@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import os
 from collections.abc import Callable
@@ -21,7 +22,7 @@ def piece_length(effort: int) -> int:
 
 
 def first_failing(count: int, length: int, fails: Callable[[int, int], object]) -> int | None:
-    """Run `fails(start, stop)` on the pieces of a batch; return the start of the first that does."""
+    """Run `fails(start, stop)` on each piece; return the start of the first that does."""
     if count <= length:
         return 0 if fails(0, count) else None
     starts = iter(range(0, count, length))
@@ -36,8 +37,10 @@ def first_failing(count: int, length: int, fails: Callable[[int, int], object]) 
 
     helpers = []
     try:
-        for _ in range(min(_thread_count(), count // length // 2) - 1):
-            helpers.append(_pool().submit(take_pieces))
+        # Once the main thread has ended, the pool refuses work, and this thread does it all.
+        with contextlib.suppress(RuntimeError):
+            for _ in range(min(_thread_count(), count // length // 2) - 1):
+                helpers.append(_pool().submit(take_pieces))
         take_pieces()
     except BaseException:
         failed.append(count)

@@ -11,8 +11,17 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cubli_sym._algebra.names import number_of
-from cubli_sym._codegen.arrays import FLOAT, Array, address, checked_out, real_array
+from cubli_sym._codegen.arrays import (
+    FLOAT,
+    Array,
+    address,
+    checked_out,
+    common_shape,
+    real_array,
+    spread,
+)
 from cubli_sym._codegen.c_names import function_name
+from cubli_sym._codegen.plan import OutsideError
 from cubli_sym._core.kernel_spec import KernelSpec, Setting
 from cubli_sym._errors import InputError, listed, unknown_name
 from cubli_sym._render.tables import html_table
@@ -97,31 +106,23 @@ class Kernel:
             Outside a function's domain, an output is nan.
         """
         setting = self._usual if values is None else self._setting(self._changes(values))
+        times = real_array(t, "t")
         rows = None if inputs is None else real_array(inputs, "inputs")
-        if (result := self._one_sample(setting, t, rows, out)) is not None:
-            return result
-        times, rows = self._broadcast(real_array(t, "t"), rows)
-        return setting.routine.evaluate(setting.work, times, rows, out)
-
-    def _one_sample(self, setting: Setting, t: Any, rows: Any, out: Any) -> Array | None:
-        """Serve a control loop's call quickly. Leave all else, and every fault, to the full path."""
-        shape: tuple[int, ...] = ()
-        if type(t) is np.ndarray and t.size == 1:
-            shape, t = t.shape, t.item()
-        if not isinstance(t, float | int):
-            return None
-        k, at_in = len(self._spec.inputs), None
-        if rows is not None or k:
-            if rows is None or rows.shape != (*shape, k):
-                return None
-            rows = np.ascontiguousarray(rows, FLOAT)
-            at_in = address(rows)
-        result = np.empty((*shape, len(self._spec.outputs)))
-        if setting.routine.point(t, at_in, setting.work_address, address(result)):
-            return None
-        if out is not None:
-            checked_out(out, result.shape)[...] = result
-        return result if out is None else out
+        times, rows = self._broadcast(times, rows)
+        if times.size == 1:
+            # A control loop's call. A fault is left for the full path to explain.
+            result = np.empty((*times.shape, len(self._spec.outputs)))
+            row = None if rows is None else np.ascontiguousarray(rows, FLOAT)
+            places = None if row is None else address(row), setting.work_address, address(result)
+            if not setting.routine.point(times.item(), *places):
+                if out is None:
+                    return result
+                checked_out(out, result.shape)[...] = result
+                return out
+        try:
+            return setting.routine.evaluate(setting.work, times, rows, out)
+        except OutsideError as error:
+            raise InputError(f"{error} Keep the times from 0 to {setting.end:.15g}.") from None
 
     def _broadcast(self, times: Array, rows: Array | None) -> tuple[Array, Array | None]:
         k = len(self._spec.inputs)
@@ -136,12 +137,12 @@ class Kernel:
         if times.shape == rows.shape[:-1]:
             return times, rows
         try:
-            shape = np.broadcast_shapes(times.shape, rows.shape[:-1])
+            shape = common_shape({times.shape, rows.shape[:-1]})
         except ValueError:
             raise InputError(
                 f"t has the shape {times.shape}, and inputs {rows.shape}. Give a row for each time."
             ) from None
-        return np.broadcast_to(times, shape), np.broadcast_to(rows, (*shape, k))
+        return spread(times, shape), spread(rows, (*shape, k))
 
     def _changes(self, values: Mapping[Any, float]) -> tuple[tuple[str, float], ...]:
         if not isinstance(values, Mapping):

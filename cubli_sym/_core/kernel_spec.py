@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
@@ -9,7 +10,7 @@ from typing import Any, Protocol
 import numpy as np
 import sympy as sp
 
-from cubli_sym._algebra.symbols import label_of, private
+from cubli_sym._algebra.symbols import label_of, private, symbols_in
 from cubli_sym._codegen.arrays import Array, address
 from cubli_sym._codegen.c_file import Interface, c_file
 from cubli_sym._codegen.plan import DOUBLE_EPSILON, SINGLE_EPSILON, Source, Target, plan
@@ -62,6 +63,7 @@ class Setting:
         self.routine, self.constants = routine, constants
         self.work = routine.prepare(list(constants.values()))
         self.work_address = address(self.work)
+        self.end = constants.get(_END, math.inf)
 
 
 @dataclass(frozen=True)
@@ -134,7 +136,7 @@ class KernelSpec:
 
 
 def _solves_constants(source: Source) -> bool:
-    """Say whether a constant needs more than plain arithmetic, and so more digits than a float's."""
+    """Say whether a constant takes more than plain arithmetic, and so needs spare digits."""
     program = source.program
     given = {*source.fixed, *source.parameters, *source.inputs}
     wanted = [*source.outputs, *([] if source.duration is None else [source.duration])]
@@ -145,9 +147,9 @@ def _solves_constants(source: Source) -> bool:
 
 def _require_agreement(setting: Setting, source: Source, parameters: Array) -> None:
     """Refuse an export whose constants, worked out in float64, change what the kernel gives."""
-    if not _solves_constants(source):
-        return
     formulas = [source.duration if x == _END else x for x in setting.constants]
+    if all(x in source.fixed or x not in source.program.definitions for x in symbols_in(*formulas)):
+        return
     routine = Routine(
         plan(Source(source.program, (), source.parameters, formulas, fixed=source.fixed))
     )
@@ -164,7 +166,7 @@ def _require_agreement(setting: Setting, source: Source, parameters: Array) -> N
 
 
 def _same_outputs(setting: Setting, constants: Array, inputs: int) -> bool:
-    routine, end = setting.routine, setting.constants.get(_END, 1.0)
+    routine, end = setting.routine, setting.end if math.isfinite(setting.end) else 1.0
     times = end * (np.arange(_PROBES) + 0.5) / _PROBES
     rows = np.random.default_rng(0).uniform(0.1, 1, (_PROBES, inputs))
     wanted = routine.evaluate(setting.work, times, rows)

@@ -15,7 +15,7 @@ import sympy as sp
 from sympy.core.function import AppliedUndef
 
 from cubli_sym._algebra.names import Names, name_of
-from cubli_sym._codegen.arrays import address, real_array
+from cubli_sym._codegen.arrays import Array, address, common_shape, real_array
 from cubli_sym._codegen.plan import Source, plan
 from cubli_sym._codegen.routine import Routine
 from cubli_sym._errors import InputError, listed
@@ -31,6 +31,7 @@ _NAMES = (
     sp.Indexed,
     sp.matrices.expressions.matexpr.MatrixElement,
 )
+_PLAIN_NUMBERS = {float, int, np.float64}
 _GRIDS = (sp.MatrixBase, sp.NDimArray, np.ndarray)
 
 
@@ -94,19 +95,28 @@ class _Function:
     def __call__(self, *args: Any, **named: Any) -> Any:
         if named or not (self._is_flat and len(args) == len(self._args)):
             args = tuple(_unpacked(self._args, self._in_order(args, named)))
-        if all(isinstance(x, float | int) for x in args):
-            results = np.empty(len(self._formulas))
-            row = self._row(*[args[i] for i in self._used])
-            if not self._routine.point(0.0, row, self._work_address, address(results)):
-                return _filled(self._layout, results)
+        if set(map(type, args)) <= _PLAIN_NUMBERS and (one := self._one_sample(args)) is not None:
+            return _filled(self._layout, one)
         arrays = [real_array(x, "the arguments") for x in args]
         try:
-            shape = np.broadcast_shapes(*{x.shape for x in arrays})
+            shape = common_shape({x.shape for x in arrays})
         except ValueError:
             shapes = listed(x.shape for x in arrays)
             raise InputError(f"the shapes {shapes} do not broadcast together.") from None
+        if (
+            math.prod(shape) == 1
+            and (one := self._one_sample([x.item() for x in arrays])) is not None
+        ):
+            return _filled(self._layout, one.reshape(len(one), *shape))
         columns = [arrays[i] for i in self._used]
         return _filled(self._layout, self._routine.evaluate_columns(self._work, columns, shape))
+
+    def _one_sample(self, args: Sequence[float]) -> Array | None:
+        """Return None for a fault, which the full path then explains."""
+        row, results = self._row(*[args[i] for i in self._used]), np.empty(len(self._formulas))
+        return (
+            None if self._routine.point(0.0, row, self._work_address, address(results)) else results
+        )
 
     def _in_order(self, args: Sequence[Any], named: dict[str, Any]) -> list[Any]:
         rest = [str(x) for x in self._args[len(args) :]]
@@ -202,9 +212,10 @@ def _unpacked(args: Any, given: Any) -> Iterator[Any]:
     if not isinstance(args, list):
         yield given
         return
-    if not np.iterable(given) or len(given) != len(args):
+    values = list(given) if np.iterable(given) else []
+    if len(values) != len(args):
         raise InputError(f"expected {len(args)} values, one for each of {listed(args)}.")
-    for item, value in zip(args, given, strict=True):
+    for item, value in zip(args, values, strict=True):
         yield from _unpacked(item, value)
 
 
@@ -219,28 +230,27 @@ def _matched(arguments: dict[_Path, Any], formulas: Sequence[sp.Basic]) -> dict[
         spellings.setdefault(_spelling(name), []).append(path)
 
     found: dict[sp.Basic, _Path] = {}
-    seen, pending = set(), list(formulas)
+    seen: set[tuple[sp.Basic, frozenset[sp.Symbol]]] = set()
+    pending = [(formula, frozenset[sp.Symbol]()) for formula in formulas]
     while pending:
-        part = pending.pop()
-        if part in seen:
+        part, bound = task = pending.pop()
+        if task in seen or part in bound:
             continue
-        seen.add(part)
+        seen.add(task)
         alike = spellings.get(_spelling(part), []) if isinstance(part, _NAMES) else []
         if part in exact or len(alike) == 1:
             found[part] = exact[part] if part in exact else alike[0]
-        elif part.is_Symbol and not part.is_Indexed:
-            raise InputError(f"{part} is not among the arguments ({listed(exact)}). Add it.")
-        elif isinstance(part, sp.Sum | sp.Integral | sp.Subs):
-            pending += [
-                *part.free_symbols,
-                *(x for x in exact if not isinstance(x, str) and part.has(x) and not x.is_Symbol),
-            ]
-        elif isinstance(part, sp.Derivative) and (done := part.doit()) != part:
-            pending.append(done)
+        elif isinstance(part, sp.Derivative | sp.Subs) and (done := part.doit()) != part:
+            pending.append((done, bound))
         elif isinstance(part, _NAMES):
-            raise InputError(f"{part} is neither a known function nor among the arguments.")
+            raise InputError(f"{part} is not among the arguments ({listed(exact)}). Add it.")
+        elif isinstance(part, sp.Sum | sp.Integral):
+            pending += [
+                (x, bound) for x in sorted(part.free_symbols & set(part.variables), key=str)
+            ]
+            pending += [(x, bound | set(part.variables)) for x in part.args]
         else:
-            pending += part.args
+            pending += [(x, bound) for x in part.args]
     return dict(sorted(found.items(), key=operator.itemgetter(1)))
 
 

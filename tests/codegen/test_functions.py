@@ -2,6 +2,7 @@ import os
 import random
 import subprocess
 import sys
+from pathlib import Path
 
 import mpmath
 import numpy as np
@@ -95,7 +96,7 @@ def test_other_processors_are_right_too(cpu):
         "-q",
         "-p",
         "no:cacheprovider",
-        os.path.dirname(__file__),
+        Path(__file__).parent,
     ]
     command += ["-k", "last_places or vectors_pass or jacobi_functions_are_right"]
     done = subprocess.run(command, env=os.environ | cpu, capture_output=True, text=True)

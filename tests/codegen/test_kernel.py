@@ -9,7 +9,8 @@ import pytest
 import sympy as sp
 
 import cubli_sym as cs
-from cubli_sym import ansatz
+from cubli_sym import ansatz, cubli
+from cubli_sym import multibody as mb
 from cubli_sym._algebra.symbols import TIME, symbol
 from cubli_sym._program.steps import Let
 
@@ -163,6 +164,27 @@ def test_c_holds_the_ends_and_takes_other_parameters(lift, exported, precision, 
     assert code.prepare([{"alpha": 3, "tau": 2}[name] for name in lift.parameters]) == 0
     np.testing.assert_allclose(code(times), lift_by_hand(times, 3, 2), atol=tolerance)
     assert code.prepare([-1, -1]) > 1
+
+
+def agrees_with_its_c(kernel, exported, times, rows=None):
+    wanted = kernel(times, rows)
+    for precision, tolerance in (("double", 1e-13), ("float", 1e-5)):
+        code = exported(kernel, precision)
+        assert code.prepare() == 0
+        assert (abs(code(times, rows) - wanted) <= tolerance * abs(wanted).max(axis=0)).all()
+
+
+def test_c_solves_for_the_ramps_coefficients_and_duration(exported):
+    kernel = cubli.lift_up("ramp", omega=90).compile(["phi", "f", "wheel_speed"])
+    agrees_with_its_c(kernel, exported, np.linspace(0, 0.4, 9), np.ones((9, 1)))
+
+
+def test_c_closes_a_mechanisms_loop(exported, cases):
+    linkage = mb.read_mbs(cases / "tutorial" / "pendulum_spring_loop.mbs")
+    system = linkage.system(actuated=["R2_pendulum", "R2_crank"], driven=["T3_slider"])
+    motion = cs.Trajectory({"R2_pendulum": "0.3 + 0.6*cos(pi*t)", "T3_slider": "t/9"}, duration=2)
+    kernel = system.invert(motion).compile(["R2_rod", "R2_crank.effort"])
+    agrees_with_its_c(kernel, exported, np.array([0, 1, 1.01, 2, 0.3]))
 
 
 def test_single_precision_c_never_mentions_double(lift):

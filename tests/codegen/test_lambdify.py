@@ -1,6 +1,7 @@
 import math
 import pickle
 
+import mpmath
 import numba
 import numpy as np
 import pytest
@@ -79,6 +80,21 @@ def test_any_piece_of_a_view_is_its_flat_slice():
             assert flat_piece(view, start, stop).tolist() == view.ravel()[start:stop].tolist()
 
 
+def test_an_expression_deeper_than_pythons_stack_compiles():
+    nested = x
+    for _ in range(1200):
+        nested = sp.Add(sp.Mul(nested, x, evaluate=False), 1, evaluate=False)
+        hash(nested)  # SymPy's own first hash of a deep expression would recurse.
+    assert cs.lambdify(x, nested)(1) == 1201
+
+
+def test_a_closed_form_keeps_its_digits_where_float64_cancels():
+    ramp = (x**2 * (x - 1) ** 4 / (y * x + 1)) ** 2
+    with mpmath.workdps(30):
+        exact = mpmath.quad(sp.lambdify(x, ramp.subs(y, sp.Rational(1, 100)), "mpmath"), [0, 1])
+    assert cs.lambdify(y, cs.integrate(ramp, (x, 0, 1)))(0.01) == pytest.approx(exact, rel=1e-12)
+
+
 def test_text_keywords_and_pickles_work():
     function = pickle.loads(pickle.dumps(cs.lambdify([q, q.diff(), y], "q'^2 + q*y")))
     assert function(2, 3, y=5) == 19
@@ -97,7 +113,7 @@ def test_numbers_fold_with_all_their_digits():
 
 def test_an_infinite_sum_is_added_up_or_refused():
     function = cs.lambdify(x, sp.Sum(x**n / n, (n, 1, sp.oo)))
-    np.testing.assert_allclose(function([0.1, -0.9]), -np.log1p([-0.1, 0.9]), rtol=1e-14)
+    np.testing.assert_allclose(function([0, 0.1, -0.9]), -np.log1p([0, -0.1, 0.9]), rtol=1e-14)
     with pytest.raises(cs.NumericalError, match="does not converge"):
         function(1)
 

@@ -211,6 +211,13 @@ def test_constants_leave_the_sample():
     assert compile_routine(Program(), inputs=(), parameters=(a, b), outputs=outputs).operations <= 3
 
 
+def test_a_polynomial_takes_horners_form():
+    outputs = [sum((k + 2) * t**k for k in range(9))]
+    routine = compile_routine(Program(), inputs=(), parameters=(), outputs=outputs)
+    assert routine.operations == 16
+    assert routine.evaluate(routine.prepare([]), [2])[0, 0] == 4608
+
+
 def test_split_functions_give_the_same_bits(kernel_of, monkeypatch):
     steps = [Root((u, v), (sp.sin(u) + v - w, u - sp.cos(v) * t), (ZERO, ZERO)), Let(w, sp.tanh(t))]
     times = np.linspace(0, 1, 21)
