@@ -61,14 +61,10 @@ def _typeset(source: Path) -> int:
         print("Install pdflatex to get it as a PDF too.")
         return 0
     command = ["pdflatex", "-interaction=batchmode", "-halt-on-error", source.name]
-    # The first run measures the columns of the tables.
-    for _ in range(2):
-        run = subprocess.run(
-            command, cwd=source.parent, capture_output=True, timeout=_PDFLATEX_SECONDS
-        )
-        if run.returncode:
-            print(f"pdflatex failed: see {source.with_suffix('.log')}", file=sys.stderr)
-            return 1
+    run = subprocess.run(command, cwd=source.parent, capture_output=True, timeout=_PDFLATEX_SECONDS)
+    if run.returncode:
+        print(f"pdflatex failed: see {source.with_suffix('.log')}", file=sys.stderr)
+        return 1
     print(f"Wrote {source.with_suffix('.pdf')}")
     return 0
 

@@ -10,12 +10,14 @@ from typing import Any
 
 import sympy as sp
 
+from cubli_sym._algebra.symbols import symbol
 from cubli_sym._render.escape import prose
 from cubli_sym._render.latex import Latex, document, equations_latex
+from cubli_sym._render.notation import parsed
 
 _TITLE = "The three sources, derived afresh"
-_TABLE_HEAD = r"""\begin{longtable}{@{}p{5.4cm}rrp{4.6cm}@{}}
-Quantity & Derived & Published & Remark \\ \hline
+_TABLE_HEAD = r"""\begin{longtable}{@{}p{5.2cm}p{3.6cm}p{2.4cm}p{4.4cm}@{}}
+Quantity & Derived & Published & Remark \\ \hline\noalign{\smallskip}
 \endhead"""
 _LONGEST_PRINTED_FORMULA = 200
 
@@ -36,16 +38,17 @@ class Report:
         self.figures: dict[str, Any] = {}
         # Each part of the LaTeX, and whether it is a row of a table.
         self._parts: list[tuple[bool, str]] = []
+        self._heading = ""
         if self.folder is not None:
             self.folder.mkdir(parents=True, exist_ok=True)
 
     def section(self, title: str) -> None:
         print(f"\n{title}\n{'=' * len(title)}")
-        self._parts.append((False, rf"\section{{{prose(title)}}}"))
+        self._parts.append((False, rf"\section{{{_text(title)}}}"))
 
     def note(self, text: str) -> None:
         print(textwrap.fill(" ".join(text.split()), 100))
-        self._parts.append((False, rf"\medskip {prose(text)}\par"))
+        self._parts.append((False, rf"\par\medskip {_text(text)}\par"))
 
     def number(self, label: str, derived: Any, *, published: Any = None, remark: str = "") -> None:
         """Report a number, beside the published one if the source prints it."""
@@ -55,8 +58,8 @@ class Report:
             remark = _difference(derived, published)
         beside = f"published {theirs}" if theirs else ""
         print(f"  {label:<50} {ours:>18}  {beside:<22} {remark}".rstrip())
-        cells = (rf"\raggedright {prose(label)}", _typeset(ours), _typeset(theirs))
-        row = " & ".join((*cells, rf"\raggedright\small {prose(remark)}"))
+        cells = (_text(label), _typeset(ours), _typeset(theirs), rf"\small {_text(remark)}")
+        row = " & ".join(rf"\raggedright {cell}" for cell in cells)
         self._parts.append((True, rf"{row} \tabularnewline"))
 
     def formula(self, label: str, formula: Any) -> None:
@@ -67,11 +70,11 @@ class Report:
             f"  {label}: {text if 0 < len(text) <= _LONGEST_PRINTED_FORMULA else 'in the report'}"
         )
         if not isinstance(formula, Latex):
-            right = sp.sympify(formula, strict=True)
-            sides = right.args if isinstance(right, sp.Equality) else (None, right)
-            duration = next((x for x in right.free_symbols if str(x) == "tau"), None)
-            formula = equations_latex([sides], standalone=False, duration=duration)
-        self._parts.append((False, f"\\medskip {prose(label)}:\\nopagebreak\n{formula}\n"))
+            label, formula = _equation(label, sp.sympify(formula, strict=True))
+        if label and label != self._heading:
+            self._parts.append((False, rf"\par\medskip {_text(label)}:\nopagebreak"))
+        self._heading = label
+        self._parts.append((False, formula))
 
     def figure(self, name: str, figure: Any) -> None:
         """Report a Matplotlib figure, which is saved as NAME.pdf and NAME.png."""
@@ -83,7 +86,7 @@ class Report:
             figure.savefig(self.folder / f"{stem}.{suffix}")
         print(f"  figure: {self.folder / stem}.png")
         size = r"width=0.75\linewidth,height=0.45\textheight,keepaspectratio"
-        picture = rf"\includegraphics[{size}]{{{stem}.pdf}}\\*\small {prose(name)}"
+        picture = rf"\includegraphics[{size}]{{{stem}.pdf}}\\*\small {_text(name)}"
         self._parts.append((False, rf"\begin{{center}}{picture}\end{{center}}"))
 
     def latex(self) -> str:
@@ -93,6 +96,32 @@ class Report:
             texts = [text for _, text in parts]
             body += [_TABLE_HEAD, *texts, r"\end{longtable}"] if is_table else texts
         return document("\n".join(body))
+
+
+def _equation(label: str, formula: sp.Basic) -> tuple[str, Latex]:
+    """Return the heading and the LaTeX. A name that ends the label becomes the left side."""
+    heading, _, name = label.rpartition(", ")
+    if isinstance(formula, sp.Equality):
+        heading, sides = label, formula.args
+    elif parsed(name)[0].is_mathematical:
+        sides = symbol(name), formula
+    else:
+        heading, sides = label, (None, formula)
+    inner = {x: symbol(x.name) for x in formula.free_symbols if x.name in ("t", "tau")}
+    sides = tuple(side if side is None else side.xreplace(inner) for side in sides)
+    # With `most`, the lines are as wide as this report's page.
+    return heading, equations_latex([sides], standalone=False, duration=symbol("tau"), most=1)
+
+
+def _text(text: str) -> str:
+    """Return prose, with the words that are Greek letters or have subscripts as mathematics."""
+
+    def word(piece: str) -> str:
+        name, order = parsed(piece)
+        marked = name.is_mathematical and (name.subscripts or len(name.head) > 1)
+        return f"${name.latex(order)}$" if marked else prose(piece)
+
+    return " ".join("{}".join(map(word, filter(None, re.split(r"(\w+)", x)))) for x in text.split())
 
 
 def _digits(number: Any) -> str:
@@ -118,5 +147,5 @@ def _difference(derived: Any, published: Any) -> str:
 def _typeset(number: str) -> str:
     match = re.fullmatch(r"(-?[0-9.]+)(?:e([-+][0-9]+))?", number)
     if match is None:
-        return prose(number)
+        return _text(number)
     return rf"${match[1]} \cdot 10^{{{int(match[2])}}}$" if match[2] else f"${number}$"

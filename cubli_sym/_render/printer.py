@@ -20,6 +20,7 @@ from cubli_sym._render.width import is_tall, width
 Factor = tuple[str, sp.Expr | None]
 
 _VARIABLES = ("t", "s", "xi")
+_RAISED_BY_NAME = (sp.sin, sp.cos, sp.tan, sp.sinh, sp.cosh, sp.tanh, sp.elliptic_k, sp.elliptic_e)
 _LONGEST_EXPONENT = 8.0
 _MOST_MATRIX_COLUMNS = 10
 
@@ -132,9 +133,8 @@ class Printer(LatexPrinter):
             return rf"\sqrt{{{self.text(base)}}}"
         raised = f"{exponent.p}/{exponent.q}" if exponent.is_Rational else self.text(exponent)
         raised = raised.removesuffix("/1")
-        if isinstance(base, sp.sin | sp.cos | sp.tan) and exponent.is_Integer:
-            return self._print(base, exp=raised)
-        if base.is_Function and hasattr(base, "_latex") and exponent.is_Integer:
+        own = base.is_Function and hasattr(base, "_latex")
+        if exponent.is_Integer and (own or isinstance(base, _RAISED_BY_NAME)):
             return self._print(base, exp=raised)
         text = self.text(base)
         bare = base.is_Atom and not re.search(r"\^|\\frac|^-|'$", text)

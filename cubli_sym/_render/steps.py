@@ -55,9 +55,10 @@ class peak(sp.Function):
 
     nargs = 2
 
-    def _latex(self, printer: Any) -> str:
+    def _latex(self, printer: Any, exp: str | None = None) -> str:
         quantity, end = map(printer._print, self.args)
-        return rf"\max_{{0 \leq t \leq {end}}} \left|{quantity}\right|"
+        text = rf"\max_{{0 \leq t \leq {end}}} \left|{quantity}\right|"
+        return text if exp is None else rf"\left({text}\right)^{{{exp}}}"
 
 
 class Steps(tuple[sp.Eq, ...]):
