@@ -7,7 +7,7 @@ import math
 import numbers
 from collections.abc import Collection, Iterable, Mapping
 from fractions import Fraction
-from typing import Any
+from typing import Any, TypeAlias
 
 import sympy as sp
 from sympy.core.function import AppliedUndef
@@ -18,8 +18,8 @@ from cubli_sym._algebra.symbols import LAPLACE, PRIVATE_MARK, TIME, parts_of, sy
 from cubli_sym._algebra.vocabulary import integral, value_at
 from cubli_sym._errors import InputError, ModelError, unknown_name
 
-Formula = str | float | sp.Basic
-Key = str | sp.Basic
+Formula: TypeAlias = str | float | sp.Basic
+Key: TypeAlias = str | sp.Basic
 
 _NOT_REAL = (sp.I, sp.nan, sp.zoo)
 _BOUND = 1

@@ -34,7 +34,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     options = parser().parse_args(arguments)
     try:
         with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_: _say("warning", message)  # type: ignore[assignment]
+            warnings.showwarning = lambda message, *_: _say("warning", message)
             options.run(options)
     except (CubliError, OSError) as error:
         _say("error", error)

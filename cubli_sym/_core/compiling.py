@@ -29,7 +29,7 @@ def compiled(motion: Motion, inputs: Mapping[str, sp.Symbol], names: Any, wrt: A
     program = completed(motion.program, outputs.values())
     asked = dict(outputs)
     for key in listing(wrt):
-        program, slopes = tangents(program, list(asked.values()), motion.constant(key))
+        program, slopes = tangents(program, list(asked.values()), motion.variable(key))
         outputs |= {
             derivative_name(name, key): slope for name, slope in zip(asked, slopes, strict=True)
         }

@@ -68,11 +68,13 @@ def _torn(group: list[Step], motion: Motion) -> list[Step]:
         torn.append(min(lets, key=lambda x: (x.target not in timing, is_private(x.target))))
     # A definition that feeds the very state it is taken from is a shooting problem.
     named = [x for x in group if isinstance(x, Let) and x.target in motion.program.free]
-    return torn or named[:1]
+    return torn or [*named[:1]]
 
 
 def _merged(torn: list[Step], motion: Motion, guesses: Mapping[str, float]) -> Root:
-    unknowns, residuals, guess = [], [], []
+    unknowns: list[sp.Symbol] = []
+    residuals: list[sp.Expr] = []
+    guess: list[sp.Expr] = []
     for step in torn:
         unknowns += step.defines
         if isinstance(step, Root):

@@ -37,7 +37,9 @@ def check_guards(motion: Motion, evaluation: Evaluation) -> None:
     """Run every check for which there are values. What lacks one cannot be sampled either."""
     if motion.duration is None:
         return
-    for check in (functools.partial(_check_duration, motion), *checks_of(motion)):
+    with contextlib.suppress(MissingValueError):
+        _check_duration(motion, evaluation)
+    for check in checks_of(motion):
         with contextlib.suppress(MissingValueError):
             check(evaluation)
 
@@ -95,7 +97,7 @@ def _check_duration(motion: Motion, evaluation: Evaluation) -> None:
 
 
 def _check_poles(name: str, signal: sp.Symbol, prescribed: bool, evaluation: Evaluation) -> None:
-    time = first_pole(evaluation, signal)
+    time = first_pole(evaluation, signal, as_written=prescribed)
     if time is not None and prescribed:
         raise ModelError(
             f"{name} has a pole at t = {time:.6g}, inside the trajectory. "

@@ -105,6 +105,11 @@ class Motion:
             )
         return quantity
 
+    def variable(self, key: Key) -> sp.Symbol:
+        """Return what a derivative can be taken in: a free parameter, or the duration."""
+        quantity = self.constant(key)
+        return quantity if quantity == self.duration else self.parameter(key)
+
     def constant(self, key: Key) -> sp.Symbol:
         """Return the symbol of a parameter or a defined quantity."""
         name = name_of(key)

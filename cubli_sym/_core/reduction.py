@@ -53,9 +53,9 @@ class Reducer:
         if self.program.varies(step.defines[0]):
             return False
         named = not is_private(step.defines[0])
-        # A constant signal is no quantity of its own.
+        # A plain number gains nothing by its name, and may cancel without it.
         plain = (
-            isinstance(step, Let) and not step.precise and (not named or step.expression.is_Atom)
+            isinstance(step, Let) and not step.precise and (not named or step.expression.is_number)
         )
         return not plain or step.defines[0] in symbols_in(self.duration)
 

@@ -42,7 +42,7 @@ def sensitivities(
     defined, guards = list(motion.defined), list(motion.guards)
     quantities = {**motion.signals, **{name: symbol(name) for name in motion.defined}}
     for key in parameters:
-        parameter = motion.constant(key)
+        parameter = motion.variable(key)
         _refuse_partial_roots(program, {*held, parameter})
         program, slopes = _slopes(program, list(quantities.values()), parameter, held, step)
         guards += [] if step is None else [NotZero(parameter)]

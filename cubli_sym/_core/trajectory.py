@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NoReturn, Self
+from typing import TYPE_CHECKING, Any, NoReturn, Self, TypeAlias
 
 import sympy as sp
 from numpy.typing import ArrayLike
@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     from cubli_sym._core.kernel import Kernel
     from cubli_sym._core.sweep import Sweep
 
-Keys = Key | Sequence[Key]
+Keys: TypeAlias = Key | Sequence[Key]
 Limits = Mapping[Any, tuple[float | None, float | None]]
 
 
@@ -263,7 +263,7 @@ class Trajectory:
         return display.brief_latex(self._motion)
 
 
-Target = Trajectory | Mapping[Any, Ansatz | Formula]
+Target: TypeAlias = Trajectory | Mapping[Any, Ansatz | Formula]
 
 
 def _inner(target: Target) -> Any:

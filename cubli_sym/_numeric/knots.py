@@ -34,7 +34,8 @@ def knots_of(evaluation: Evaluation, switches: Iterable[Switch]) -> Array:
         if line is None:
             curved.append(switch)
         else:
-            found = np.union1d(found, _on_line(switch, *evaluation.constants(line), end))
+            offset, slope = evaluation.constants(line)
+            found = np.union1d(found, _on_line(switch, offset, slope, end))
     # Inner switches first: a pulse of any width around their knots then shows on the grid.
     for switch in sorted(curved, key=lambda x: sp.count_ops(x.level)):
         sides = np.r_[found - INSTANT * end, found + INSTANT * end]

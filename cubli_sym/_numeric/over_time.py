@@ -88,7 +88,7 @@ class History:
         if any(state.noncausal for state in program.states):
             end = self._evaluation.end
         if isinstance(step, Quad):
-            return self._integral(step.target, signal, *limits, end=end)
+            return self._integral(step.target, signal, limits[0], limits[1], end)
         if isinstance(step, At):
             return self._instant(signal, limits[0], step.side, end)
         return mp.mpf(_peak(signal.rounded(), end))

@@ -16,6 +16,7 @@ from cubli_sym._program.steps import Let
 _GRID = 4097
 _MOST_CANDIDATES = 256
 _ZOOMS = 14
+_DISTANCES = np.array([[1e-3, 1e-5, 1e-7], [1e-10, 1e-12, 1e-14]])
 
 
 @functools.lru_cache(maxsize=256)
@@ -38,8 +39,12 @@ def _divisor(part: sp.Basic) -> sp.Expr | None:
     return part.args[0] if isinstance(part, sp.log | sp.coth) else None
 
 
-def first_pole(evaluation: Evaluation, signal: sp.Symbol) -> float | None:
-    """Return the first time near which the signal grows without bound."""
+def first_pole(evaluation: Evaluation, signal: sp.Symbol, *, as_written: bool) -> float | None:
+    """Return the first time near which the signal grows without bound.
+
+    A formula `as_written` is also searched for weak poles. A derived one is not, since its terms
+    cancel so close to a harmless zero that rounding would pass for a pole.
+    """
     behind = set(evaluation.program.upstream([signal]))
     own = dict.fromkeys(x for step, x in divisors(evaluation.program) if step in behind)
     times = np.unique([time for divisor in own for time in _zeros(evaluation, divisor)])
@@ -47,7 +52,8 @@ def first_pole(evaluation: Evaluation, signal: sp.Symbol) -> float | None:
         return None
     # A zero of a divisor is harmless if it cancels, or if its piece is not the one in force.
     end = evaluation.end
-    near = times[:, None, None] + end * np.outer([-1, 1], [1e-3, 1e-5, 1e-7])
+    distances = _DISTANCES if as_written else _DISTANCES[:1]
+    near = times[:, None, None] + end * np.r_[-distances, distances]
     sizes = np.abs(evaluation.sample([signal], near.clip(0, end), checked=False)).reshape(
         near.shape
     )

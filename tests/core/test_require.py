@@ -103,7 +103,7 @@ def test_bad_conditions_are_refused(conditions, solve_for, message):
 
 
 def test_a_condition_that_no_number_meets_is_refused():
-    with pytest.raises(cs.InversionError, match="no value of q.a20"):
+    with pytest.raises(cs.InversionError, match=r"no value of q\.a20"):
         move(T=2).require("integral(u^2) = -1", solve_for="a20").sample(3)
 
 

@@ -103,6 +103,7 @@ def test_a_harmless_divisor_is_no_pole(formula):
     [
         (lambda: cs.Trajectory({"q": "1/(t - 1/3)"}, duration=1), "pole at t = 0.333333"),
         (lambda: cs.Trajectory({"q": "1/(9*t^2 - 6*t + 1)"}, duration=1), "pole at t = 0.33333"),
+        (lambda: cs.Trajectory({"q": "t + 1e-9/(t - 0.5)"}, duration=1), "pole at t = 0.5"),
         (lambda: cs.Trajectory({"q": "tan(2*t)"}, duration=1), "pole at t = 0.785398"),
         (lambda: cs.Trajectory({"q": ansatz.ramp(steepness=-4, name="r")}, duration=1, values={"r": 1}), "pole"),
         (lambda: cs.Trajectory({"q": "sqrt(t - 2)"}, duration=1).sample(3), "nan at t = 0"),
