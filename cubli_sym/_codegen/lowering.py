@@ -10,6 +10,7 @@ import sympy as sp
 
 from cubli_sym._algebra.symbols import TIME, label_of
 from cubli_sym._codegen.accumulation import integral, series
+from cubli_sym._codegen.derivatives import worked_out
 from cubli_sym._codegen.formulas import Formulas, repeated_divisors
 from cubli_sym._codegen.graph import SAMPLE, Graph, Node
 from cubli_sym._codegen.linear import Rows, noise, solve_definite, solve_square, solve_wide
@@ -97,7 +98,7 @@ class Scope:
             return self._values[part]
         if isinstance(part, sp.Sum | sp.Integral):
             return self._accumulated(part)
-        if isinstance(part, sp.Derivative | sp.Subs) and (done := part.doit()) != part:
+        if isinstance(part, sp.Derivative | sp.Subs) and (done := worked_out(part)) != part:
             return self._formulas(done)
         if self._parent is not None and not (part.is_Symbol and self._owns(part)):
             return self._parent._resolve(part)
@@ -187,8 +188,8 @@ class Scope:
 
     def _accumulated(self, whole: sp.Sum | sp.Integral) -> Node:
         *others, (variable, *limits) = whole.limits
-        if len(limits) != 2:
-            raise InputError(f"the integral over {variable} has no limits. Give it both.")
+        if isinstance(whole, sp.Integral) and (len(limits) != 2 or {sp.oo, -sp.oo} & {*limits}):
+            raise InputError(f"the integral over {variable} needs two finite limits to compile.")
         body = whole.func(whole.function, *others) if others else whole.function
 
         def term(value: Node) -> Node:

@@ -16,6 +16,7 @@ from sympy.core.function import AppliedUndef
 
 from cubli_sym._algebra.names import Names, name_of
 from cubli_sym._codegen.arrays import Array, address, common_shape, real_array
+from cubli_sym._codegen.derivatives import worked_out
 from cubli_sym._codegen.plan import Source, plan
 from cubli_sym._codegen.routine import Routine
 from cubli_sym._errors import InputError, listed
@@ -240,7 +241,7 @@ def _matched(arguments: dict[_Path, Any], formulas: Sequence[sp.Basic]) -> dict[
         alike = spellings.get(_spelling(part), []) if isinstance(part, _NAMES) else []
         if part in exact or len(alike) == 1:
             found[part] = exact[part] if part in exact else alike[0]
-        elif isinstance(part, sp.Derivative | sp.Subs) and (done := part.doit()) != part:
+        elif isinstance(part, sp.Derivative | sp.Subs) and (done := worked_out(part)) != part:
             pending.append((done, bound))
         elif isinstance(part, _NAMES):
             raise InputError(f"{part} is not among the arguments ({listed(exact)}). Add it.")

@@ -1,6 +1,8 @@
 import multiprocessing
 import os
 import signal
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numba
@@ -29,11 +31,19 @@ def triple(number):
     return cs.lambdify(x, 3 * x)(number)
 
 
-def test_what_is_on_disk_is_not_compiled_again(restart, monkeypatch):
-    assert triple(2) == 6
-    restart()
-    monkeypatch.delattr(machine._Machine, "_compiled")
-    assert triple(3) == 9
+FIRST_PROCESS = """
+import cubli_sym as cs
+plant = cs.System(["a'' = k*sin(a - b) + u", "b' = c*a*b + v"], inputs=["u", "v"])
+kernel = plant.inverse_model(["a", "b"]).compile()
+assert kernel(0, [[0] * len(kernel.inputs)] * 2, values={"k": 2, "c": 3}).sum() == 0
+"""
+
+
+def test_a_second_process_does_not_compile(restart):
+    forbid = "from cubli_sym._codegen.machine import _Machine; del _Machine._compiled"
+    for seed, script in (("1", FIRST_PROCESS), ("2", forbid + FIRST_PROCESS)):
+        environment = os.environ | {"PYTHONHASHSEED": seed}
+        subprocess.run([sys.executable, "-c", script], env=environment, check=True)
 
 
 @pytest.mark.parametrize(

@@ -95,6 +95,13 @@ def test_a_closed_form_keeps_its_digits_where_float64_cancels():
     assert cs.lambdify(y, cs.integrate(ramp, (x, 0, 1)))(0.01) == pytest.approx(exact, rel=1e-12)
 
 
+def test_derivatives_of_friction_terms_compile_for_plain_symbols():
+    slopes = [sp.sign(x).diff(x), abs(x).diff(x), (x * abs(x)).diff(x, 2), sp.floor(x**2).diff(x)]
+    assert cs.lambdify(x, slopes)(-1.5) == [0, -1, -2, 0]
+    drag = (q.diff() * abs(q.diff())).diff(dynamicsymbols._t)
+    assert cs.lambdify([q.diff(), q.diff().diff()], drag)(-3, 5) == 30
+
+
 def test_text_keywords_and_pickles_work():
     function = pickle.loads(pickle.dumps(cs.lambdify([q, q.diff(), y], "q'^2 + q*y")))
     assert function(2, 3, y=5) == 19
@@ -138,6 +145,7 @@ def test_jitted_takes_the_same_arguments_inside_numba():
         (x, x + y, "y is not among"),
         (x, x + sp.Symbol("t", real=True), "t is not among"),
         (q, q.diff(), "Derivative"),
+        (x, sp.Integral(sp.exp(-x * z), (z, 0, sp.oo)), "finite limits"),
         ([x, x], x, "twice"),
         ({x, y}, x, "fixed order"),
         (x + 1, x, "cannot be an argument"),
