@@ -182,7 +182,7 @@ def plot_times(motion: Motion, expressions: Iterable[sp.Expr]) -> Array:
     signals, end = tuple(expressions), motion.evaluation.end
     parts = [
         _visible(panels.times.ravel(), panels.values.reshape(-1, len(signals)), end)
-        for panels in resolved(motion.evaluation, signals)
+        for panels in resolved(motion.evaluation, signals, motion.evaluation.mesh(signals))
     ]
     times, values = map(np.concatenate, zip(*parts, strict=True))
     return np.union1d(_visible(times, values, end)[0], [0.0, end])

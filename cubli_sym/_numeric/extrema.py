@@ -84,10 +84,12 @@ class Outline:
 def outlines(evaluation: Evaluation, expressions: Iterable[sp.Expr]) -> list[Outline]:
     """Return the outline of each expression over the whole duration."""
     signals = tuple(expressions)
-    corners = np.r_[0.0, evaluation.knots(signals), evaluation.end]
+    corners = mesh = evaluation.mesh(signals)
+    if evaluation.states(signals):
+        corners = np.r_[0.0, evaluation.knots(signals), evaluation.end]
     edges, at_edges = [corners[[0, -1]]], [values_at(evaluation, signals, corners[[0, -1]])]
     turns, columns, at_turns = ([part] for part in _kinks(evaluation, signals, corners[1:-1]))
-    for panels in resolved(evaluation, signals):
+    for panels in resolved(evaluation, signals, mesh):
         edges.append(panels.times[:, [0, -1]].ravel())
         at_edges.append(panels.values[:, [0, -1]].reshape(-1, len(signals)))
         times, column = _turning_points(panels)

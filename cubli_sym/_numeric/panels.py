@@ -71,11 +71,13 @@ class _Omens:
         return (high - low > np.maximum(np.abs(values).min(axis=1), least)).any(axis=1)
 
 
-def resolved(evaluation: Evaluation, expressions: tuple[sp.Expr, ...]) -> Iterator[Panels]:
-    """Yield panels, in no order, that cover the duration. Each stops just short of a knot."""
+def resolved(
+    evaluation: Evaluation, expressions: tuple[sp.Expr, ...], mesh: Array
+) -> Iterator[Panels]:
+    """Yield panels, in no order, that cover the duration. None touches a time of the mesh."""
     omens, count = _omens(evaluation.program, expressions), len(expressions)
     batch = max(_BATCH_NUMBERS // (len(_NODES) * (count + len(omens.expressions))), 64)
-    pending, splits = _first_spans(evaluation, expressions), 0
+    pending, splits = _first_spans(mesh), 0
     sizes = np.zeros(count + len(omens.expressions))
     while len(pending):
         spans, pending = pending[-batch:], pending[:-batch]
@@ -119,10 +121,9 @@ def _sampled(
     return values.reshape(*times.shape, len(outputs))
 
 
-def _first_spans(evaluation: Evaluation, expressions: tuple[sp.Expr, ...]) -> Array:
-    mesh, margin = evaluation.mesh(expressions), INSTANT * evaluation.end
-    edges = np.union1d(mesh, _FIRST_EDGES * evaluation.end)
-    inwards = margin * np.isin(edges, mesh)
+def _first_spans(mesh: Array) -> Array:
+    edges = np.union1d(mesh, _FIRST_EDGES * mesh[-1])
+    inwards = INSTANT * mesh[-1] * np.isin(edges, mesh)
     spans = np.c_[edges[:-1] + inwards[:-1], edges[1:] - inwards[1:]]
     return spans[spans[:, 1] > spans[:, 0]]
 
