@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import html
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from cubli_sym._core.motion import Values
 from cubli_sym._render.plots import plot_signals
 from cubli_sym._render.tables import html_table, text_table
 
@@ -23,6 +24,22 @@ START_TIME = "start_time"
 
 _HEADER = ("parameter", "value", "standard error")
 _POINTS_PLOTTED = 2001
+
+
+class Estimates(Values):
+    """Numbers listed under the names that the user gave, and found by any spelling of those."""
+
+    def __init__(
+        self, labels: Mapping[str, str], numbers: Iterable[float], signals: Iterable[str]
+    ) -> None:
+        super().__init__(dict(zip(labels, numbers, strict=True)), signals)
+        self._labels = tuple(labels.values())
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._labels)
+
+    def __repr__(self) -> str:
+        return repr(dict(self))
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -59,7 +76,6 @@ class Fit:
     rms: float
     unidentifiable: tuple[str, ...]
     trajectory: Trajectory
-    _labels: tuple[str, ...]
     #: The compared columns, on the trajectory's clock.
     _data: Samples
     #: For each of them its name, its rms and the number of values used.
@@ -82,7 +98,7 @@ class Fit:
         )
 
     def _rows(self) -> list[tuple[str, str, str]]:
-        columns = self._labels, self.values.values(), self.standard_errors.values()
+        columns = self.values, self.values.values(), self.standard_errors.values()
         return [(x, _to_error(v, e), f"{e:.2g}") for x, v, e in zip(*columns, strict=True)]
 
     def _remarks(self) -> list[str]:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import contextlib
 import dataclasses
+import itertools
 import warnings
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
@@ -11,16 +11,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import sympy as sp
 
-from cubli_sym._algebra.names import listing
-from cubli_sym._algebra.symbols import parts_of
-from cubli_sym._core.fit import START_TIME, Fit
-from cubli_sym._core.misfit import Misfit, Prediction, rows_within
-from cubli_sym._core.motion import Motion, Values
+from cubli_sym._algebra.names import listing, name_of
+from cubli_sym._core.fit import START_TIME, Estimates, Fit
+from cubli_sym._core.misfit import Misfit, Prediction
+from cubli_sym._core.motion import Motion
+from cubli_sym._core.resmoothing import origin_of, with_smoothing
 from cubli_sym._core.samples import Samples
-from cubli_sym._errors import CubliError, InputError, NumericalError, listed
+from cubli_sym._errors import InputError, NumericalError, listed
 from cubli_sym._numeric.least_squares import Array, Point, Solver, linear_unknowns
 from cubli_sym._numeric.multistart import search
-from cubli_sym._numeric.smoothing import Measured
 from cubli_sym._numeric.uncertainty import uncertainty
 
 if TYPE_CHECKING:
@@ -28,60 +27,58 @@ if TYPE_CHECKING:
 
 _ROWS_SEARCHED = 4000
 _STARTS_PER_DURATION = 40
+_LEAST_BUDGET = 2000
 _MOST_STARTS = 2000
 _MOST_REWEIGHTINGS = 8
-# An estimate hangs on the smoothing if another moves it by this share, and by two errors.
-_HANGS = 0.1
 
 
 def fit(trajectory: Trajectory, samples: Samples, *, vary: Any, align: bool = False) -> Fit:
-    """Return the values of `vary` with which the trajectory's signals are nearest to the samples."""
+    """Return the values of `vary` that bring the trajectory's signals nearest to the samples."""
     if not isinstance(samples, Samples):
-        raise InputError(
-            "fit takes Samples. Make them with Samples(time, columns) or Samples.read."
-        )
-    motion = trajectory._motion
-    parameters = list(dict.fromkeys(motion.parameter(key) for key in listing(vary)))
-    names = [parameter.name for parameter in parameters] + [START_TIME] * align
-    if not names:
-        raise InputError(f"nothing is varied. Choose from: {listed(motion.parameters)}.")
-    if len(set(names)) < len(names):
-        raise InputError(
-            f"align=True estimates {START_TIME}, so rename the parameter of that name."
-        )
-    signals = _compared(motion, samples, parameters, align)
+        raise InputError("fit takes Samples. Make them with Samples(time, columns), or read them.")
+    motion, align = trajectory._motion, bool(align)
+    varied = {motion.parameter(key): name_of(key) for key in listing(vary)}
+    labels = _labels(motion, varied, align)
+    signals = _compared(motion, samples, list(varied), align)
     order = np.argsort(samples.time, axis=None, kind="stable")
     clock = samples.time.ravel()[order]
     data = np.column_stack([samples[name].ravel()[order] for name in signals])
-    origin = float(clock[0]) if align else _origin(motion, clock)
+    origin = float(clock[0]) if align else origin_of(motion, clock)
 
-    prediction = Prediction(motion, list(signals.values()), parameters, align)
+    prediction = Prediction(motion, list(signals.values()), list(varied), align)
     misfit = Misfit(prediction, clock - origin, data, 1 / _sizes(data))
     x, linear = _searched(misfit)
     misfit, point, cautions = _polished(misfit, x, linear)
     counts = misfit.counted.sum(axis=0)
     doubt = uncertainty(point, counts.tolist())
-    shown = [*map(motion.short_name, names[: len(parameters)]), *names[len(parameters) :]]
-    errors, hanging = _with_smoothing(misfit, point, linear, doubt.errors, shown)
-    if not align:
-        cautions += _left_out(misfit)
-    for caution in (*cautions, *hanging):
+    names = list(labels.values())
+    errors, hanging = with_smoothing(misfit, point, linear, doubt.errors, names)
+    cautions += [*_left_out(misfit), *hanging]
+    for caution in cautions:
         warnings.warn(caution, stacklevel=3)
 
-    start = origin + prediction.start(point.x)
-    estimates = [*prediction.values(point.x).values(), *[start] * align]
+    values, start = prediction.values(point.x), origin + prediction.start(point.x)
     rms = misfit.rms(point)
     return Fit(
-        values=Values(dict(zip(names, estimates, strict=True)), motion.signals),
-        standard_errors=Values(dict(zip(names, errors.tolist(), strict=True)), motion.signals),
+        values=Estimates(labels, [*values.values(), *[start] * align], motion.signals),
+        standard_errors=Estimates(labels, errors.tolist(), motion.signals),
         rms=float(np.sqrt(counts @ rms**2 / counts.sum())),
-        unidentifiable=tuple(shown[i] for i in sorted(i for group in doubt.groups for i in group)),
-        trajectory=trajectory._with(motion.with_values(prediction.values(point.x))),
-        _labels=tuple(shown),
+        unidentifiable=tuple(names[i] for i in sorted(itertools.chain(*doubt.groups))),
+        trajectory=trajectory._with(motion.with_values(values)),
         _data=Samples._of(clock - start, signals, data, samples.units),
         _residuals=tuple(zip(signals, rms.tolist(), counts.tolist(), strict=True)),
-        _notes=(*(_confounded([shown[i] for i in x]) for x in doubt.groups), *cautions, *hanging),
+        _notes=(*(_confounded([names[i] for i in x]) for x in doubt.groups), *cautions),
     )
+
+
+def _labels(motion: Motion, varied: dict[sp.Symbol, str], align: bool) -> dict[str, str]:
+    """Return the full name of each unknown, and the name by which the user called it."""
+    labels = {parameter.name: label for parameter, label in varied.items()}
+    if not labels and not align:
+        raise InputError(f"nothing is varied. Choose from: {listed(motion.parameters)}.")
+    if align and START_TIME in labels.values():
+        raise InputError(f"align=True estimates {START_TIME}. Rename the parameter of that name.")
+    return labels | {START_TIME: START_TIME} if align else labels
 
 
 def _compared(
@@ -103,23 +100,6 @@ def _compared(
     moved = motion.program.dependents(parameters)
     responding = [x for x in measured if align or motion.signals[x.rstrip("'")] in moved]
     return {name: motion.resolve(name) for name in responding or measured}
-
-
-def _measured_tables(motion: Motion) -> list[Measured]:
-    formulas = (x for step in motion.program.steps for x in step.expressions)
-    return [part for part in parts_of(formulas) if isinstance(part, Measured)]
-
-
-def _origin(motion: Motion, clock: Array) -> float:
-    """Return the reading of the samples' clock at t = 0.
-
-    A motion made from a log starts at the log's first sample, and the same log is often fitted.
-    """
-    for table in _measured_tables(motion):
-        own, zero = (rows_within(clock, x, table.times[-1]) for x in (table.origin, 0.0))
-        if own.stop - own.start > zero.stop - zero.start:
-            return table.origin
-    return 0.0
 
 
 def _sizes(data: Array) -> Array:
@@ -153,12 +133,15 @@ def _searched(misfit: Misfit) -> tuple[Array, list[int]]:
     times, data = (x[misfit.rows or slice(None)] for x in (misfit.times, misfit.data))
     filled = np.flatnonzero(~np.isnan(data).all(axis=1))
     kept = filled[:: max(1, len(filled) // _ROWS_SEARCHED)]
-    few = Misfit(prediction, times[kept], data[kept], misfit.weights)
+    steps = prediction.steps(start.x)
+    # A motion that needs many more steps than there are samples is not the one that was sampled.
+    budget = max(_LEAST_BUDGET, 2 * len(filled), 5 * steps) if steps else None
+    few = Misfit(prediction, times[kept], data[kept], misfit.weights, budget=budget)
     start = few(start.x)
     assert start is not None
     grid = _start_times(few, start.x) if prediction.align else None
     linear = linear_unknowns(few, start.x, never=[len(prediction.parameters)])
-    return search(Solver(few, linear), start, grid).x, linear
+    return search(Solver(few, linear), start, grid, costly=prediction.is_costly).x, linear
 
 
 def _start_times(misfit: Misfit, x: Array) -> Array:
@@ -188,7 +171,9 @@ def _enough(misfit: Misfit, x: Array) -> Misfit:
 def _polished(misfit: Misfit, x: Array, linear: list[int]) -> tuple[Misfit, Point, list[str]]:
     """Descend on all the rows, until they and each column's weight, 1/rms, stay as they are."""
     sizes = 1 / misfit.weights
-    following = misfit.settled(x)
+    steps = misfit.prediction.steps(x)
+    budget = max(_LEAST_BUDGET, 5 * steps) if steps else None
+    following = dataclasses.replace(misfit, budget=budget).settled(x)
     for _ in range(_MOST_REWEIGHTINGS):
         misfit = _enough(following, x)
         start = misfit(x)
@@ -213,50 +198,7 @@ def _left_out(misfit: Misfit) -> list[str]:
     outside = len(misfit.times) - len(misfit.times[misfit.rows])
     if misfit.prediction.slides or not outside:
         return []
-    return [
-        f"{outside} of the {len(misfit.times)} samples lie outside the trajectory, and were left out."
-    ]
-
-
-def _with_smoothing(
-    misfit: Misfit, point: Point, linear: list[int], errors: Array, names: list[str]
-) -> tuple[Array, list[str]]:
-    """Fit again under other smoothings; widen the errors by what that moves, and name the worst."""
-    prediction = misfit.prediction
-    tables = _measured_tables(prediction.motion)
-    moves = np.zeros(len(errors))
-    for wider in (True, False):
-        swaps: dict[Any, Any] = {}
-        for table in tables:
-            old, new = table, table.smoothed_otherwise(wider)
-            for _ in range(table.coefficients.shape[1] if new is not table else 0):
-                swaps[old], old, new = new, old.derivative, new.derivative
-        if swaps:
-            with contextlib.suppress(CubliError):
-                moves = np.maximum(moves, np.abs(_refitted(misfit, point, linear, swaps) - point.x))
-    hanging = np.flatnonzero((moves > _HANGS * np.abs(point.x)) & (moves > 2 * errors))
-    widths = [f"{table.width:.3g} s" for table in tables if table.width]
-    if len(widths) == len(tables):
-        errors = np.hypot(errors, moves)
-    if not len(hanging):
-        return errors, []
-    amounts = listed(f"{names[i]} by {moves[i]:.2g}" for i in hanging)
-    cause = "smooth() in place of interpolate()"
-    if len(widths) == len(tables):
-        cause = f"a width 1.4 times larger or smaller than {listed(widths)}"
-    return errors, [f"The estimates hang on the smoothing: {cause} moves {amounts}."]
-
-
-def _refitted(misfit: Misfit, point: Point, linear: list[int], swaps: dict[Any, Any]) -> Array:
-    old = misfit.prediction
-    program = old.motion.program
-    steps = (step.mapped(lambda formula: formula.xreplace(swaps)) for step in program.steps)
-    motion = old.motion.replace(program=type(program)(steps, program.inputs))
-    other = dataclasses.replace(
-        misfit, prediction=Prediction(motion, old.signals, old.parameters, old.align)
-    )
-    start = other(point.x)
-    return Solver(other, linear).descend(start)[0].x if start else point.x
+    return [f"{outside} of the {len(misfit.times)} samples are outside the trajectory and unused."]
 
 
 def _confounded(names: list[str]) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,6 +15,7 @@ from cubli_sym._errors import CubliError, MissingValueError
 from cubli_sym._numeric.evaluation import Evaluation
 from cubli_sym._numeric.least_squares import Array, Point
 from cubli_sym._program.differentiate import completed, tangents, time_derivative
+from cubli_sym._program.steps import Quad, State
 
 
 class Prediction:
@@ -43,6 +45,12 @@ class Prediction:
         self._program = completed(program, self._outputs)
         self._last: tuple[list[float], Evaluation] | None = None
 
+    @property
+    def is_costly(self) -> bool:
+        """Whether each trial takes a simulation or a quadrature."""
+        steps = self._program.pruned(self.signals).steps
+        return any(isinstance(step, State | Quad) for step in steps)
+
     def values(self, x: Array) -> dict[str, float]:
         return {p.name: float(value) for p, value in zip(self.parameters, x, strict=False)}
 
@@ -56,6 +64,12 @@ class Prediction:
             checked = self.motion.with_values(self.values(x)).evaluation
             self._last = key, checked.extended(self._program)
         return self._last[1]
+
+    def steps(self, x: Array) -> int:
+        """Return how many steps the states take; 0 if there are none."""
+        evaluation = self.evaluation(x)
+        states = evaluation.states(self._outputs)
+        return len(evaluation.path(states).mesh) if states else 0
 
     def at(self, x: Array, times: Array) -> tuple[Array, Array]:
         """Return values (n, k) and derivatives (n, k, unknowns); straight on beyond the ends."""
@@ -85,12 +99,14 @@ class Misfit:
     data: Array
     weights: Array
     rows: slice | None = None
+    #: The most steps that a simulation may take, so that a wild trial is given up quickly.
+    budget: int | None = None
     #: Why trials had no value, for the user if none has one.
     faults: list[CubliError] = dataclasses.field(default_factory=list)
 
     def __call__(self, x: Array) -> Point | None:
         try:
-            with np.errstate(over="raise", invalid="raise"):
+            with np.errstate(over="raise", invalid="raise"), self._budgeted():
                 point = self._point(x)
                 return (
                     point if point.cost < 1e100 and np.abs(point.jacobian).max() < 1e100 else None
@@ -103,6 +119,13 @@ class Misfit:
             pass
         return None
 
+    def _budgeted(self) -> contextlib.AbstractContextManager[object]:
+        if self.budget is None:
+            return contextlib.nullcontext()
+        from cubli_sym._numeric.stepping import step_budget
+
+        return step_budget(self.budget)
+
     def _point(self, x: Array) -> Point:
         rows = self.rows or self.within(x)
         residuals = np.zeros(self.data.shape)
@@ -110,6 +133,9 @@ class Misfit:
         if rows.stop > rows.start:
             values, jacobian[rows] = self.prediction.at(x, self.times[rows])
             residuals[rows] = values - self.data[rows]
+            # A derivative that is mere rounding would pass for an effect once it is normalised.
+            effects = np.abs(jacobian[rows]).max(axis=0) * np.maximum(np.abs(x), 1)
+            jacobian[:, effects < 1e-14 * np.abs(values).max(axis=0)[:, None]] = 0
         for side in (slice(rows.start), slice(rows.stop, None)) if self.rows is None else ():
             residuals[side] = _level(self.data[side]) - self.data[side]
         counted = self.counted.T

@@ -38,10 +38,9 @@ Problem = Callable[[Array], Point | None]
 
 
 def unit_columns(point: Point) -> tuple[Array, Array]:
-    """Return the Jacobian with columns of length 1, or 0 if mere rounding, and their divisors."""
+    """Return the Jacobian with columns of length 1 or 0, and their divisors."""
     lengths = np.linalg.norm(point.jacobian, axis=0)
-    felt = lengths * np.maximum(np.abs(point.x), 1) > 1e-12
-    lengths = np.where(felt, lengths, np.inf)
+    lengths[lengths == 0] = np.inf
     return point.jacobian / lengths, lengths
 
 
@@ -52,26 +51,49 @@ class Solver:
         self.problem = problem
         self.linear = list(linear)
 
-    def descend(self, start: Point, steps: int = _MOST_STEPS) -> tuple[Point, bool]:
+    def descend(self, start: Point) -> tuple[Point, bool]:
         """Run Levenberg-Marquardt; return the last point, and whether it is a minimum."""
         point, damping = self._projected(start), 1e-6
-        for _ in range(steps):
-            matrix, lengths = unit_columns(point)
-            left, sizes, right = np.linalg.svd(matrix, full_matrices=False)
-            pull = np.where(sizes > RANK_TOLERANCE, left.T @ point.residuals, 0)
-            # The step that remains is far below a standard error, or below rounding.
-            if pull @ pull <= 1e-8 * point.cost / len(matrix) + 1e-28 * len(matrix):
-                return point, True
-            while True:
-                step = right.T @ (pull * sizes / (sizes**2 + damping)) / lengths
-                trial = self.problem(point.x - step)
-                if trial and (trial := self._projected(trial)).cost < point.cost:
-                    break
-                if damping > 1e3:
-                    return point, trial is not None
-                damping = max(10 * damping, 1e-3 * sizes[sizes > RANK_TOLERANCE][-1] ** 2)
-            point, damping = trial, max(damping / 10, 1e-20)
+        for _ in range(_MOST_STEPS):
+            following, damping, arrived = self._step(point, damping, ())
+            if following is point:
+                return point, arrived
+            point = following
         return point, False
+
+    def explore(self, start: Point, sizes: Sequence[int]) -> Point:
+        """Descend while that pays, changing the unknowns `sizes` by factors, so not in sign.
+
+        A mass or a damping that changed sign would make a simulation run away.
+        """
+        point, damping = self._projected(start), 1e-6
+        for _ in range(_MOST_STEPS // 4):
+            before = point.cost
+            point, damping, _ = self._step(point, damping, [i for i in sizes if point.x[i]])
+            if point.cost > before * (1 - 0.01 / len(point.residuals)):
+                break
+        return point
+
+    def _step(
+        self, point: Point, damping: float, sizes: Sequence[int]
+    ) -> tuple[Point, float, bool]:
+        """Return a better point or the same, the next damping, and whether this is a minimum."""
+        matrix, lengths = unit_columns(point)
+        left, gains, right = np.linalg.svd(matrix, full_matrices=False)
+        pull = np.where(gains > RANK_TOLERANCE, left.T @ point.residuals, 0)
+        # The step that remains is far below a standard error, or below rounding.
+        if pull @ pull <= 1e-8 * point.cost / len(matrix) + 1e-28 * len(matrix):
+            return point, damping, True
+        while True:
+            x = point.x - right.T @ (pull * gains / (gains**2 + damping)) / lengths
+            for i in sizes:
+                x[i] = point.x[i] * np.exp(np.clip(x[i] / point.x[i] - 1, -2, 2))
+            trial = self.problem(x)
+            if trial and (trial := self._projected(trial)).cost < point.cost:
+                return trial, max(damping / 10, 1e-20), False
+            if damping > 1e3:
+                return point, damping, trial is not None
+            damping = max(10 * damping, 1e-2 * gains[gains > RANK_TOLERANCE][-1] ** 2)
 
     def _linear_step(self, point: Point) -> tuple[Array, float]:
         """Return the unknowns with the linear ones solved for, and the cost to expect there."""
@@ -104,6 +126,6 @@ def linear_unknowns(problem: Problem, x: Array, never: Collection[int] = ()) -> 
         other = None if index in never else problem(moved)
         if other is not None:
             old, new = (point.jacobian[:, [*linear, index]] for point in (base, other))
-            if (np.abs(new - old).max(axis=0) <= 1e-7 * np.abs(old).max(axis=0) + 1e-14).all():
+            if (np.abs(new - old).max(axis=0) <= 1e-7 * np.abs(old).max(axis=0)).all():
                 linear.append(index)
     return linear

@@ -14,13 +14,15 @@ _DECADES = 3
 _REFINEMENTS = 60
 _STARTS_PER_SCAN = 2
 _SCATTERED_TRIALS = 60
-_STEPS_PER_START = 40
 _ROUNDS = 3
 
 
-def search(solver: Solver, start: Point, grid: Array | None = None) -> Point:
-    """Return the best minimum found. With a `grid`, the last unknown is a shift to try on it."""
-    return _Search(solver, start, grid).run()
+def search(solver: Solver, start: Point, grid: Array | None, *, costly: bool) -> Point:
+    """Return the best minimum found. With a `grid`, the last unknown is a shift to try on it.
+
+    Where trials are `costly`, the search ends as soon as the residuals look like noise.
+    """
+    return _Search(solver, start, grid).run(costly)
 
 
 class _Search:
@@ -29,11 +31,12 @@ class _Search:
         count = len(start.x) - (grid is not None)
         #: The unknowns whose order of magnitude is to be found.
         self.scaled = [i for i in range(count) if i not in solver.linear]
+        self.signed = [i for i in self.scaled if start.x[i]]
         first = start if grid is None else self._slid(start, grid)[0]
-        self.best = solver.descend(first, _STEPS_PER_START)[0]
+        self.best = solver.explore(first, self.signed)
         self._chance = np.random.default_rng(0)
 
-    def run(self) -> Point:
+    def run(self, costly: bool) -> Point:
         several = len(self.scaled) + (self.grid is not None) > 1
         for turn in range(_ROUNDS if several else 1):
             before = self.best.cost
@@ -41,24 +44,31 @@ class _Search:
                 x = self.best.x.copy()
                 if turn == 0 and _is_patterned(self.best):
                     x[self.scaled] = self.guess[self.scaled]  # The descent may have run wild.
-                if not _is_exact(self.best):
+                if _is_patterned(self.best) or not (costly or _is_exact(self.best)):
                     self._try(self._scanned(x, index))
             if self.grid is not None and self.scaled and not _is_exact(self.best):
                 self._try(self._slid(self.best, self.grid))
             if several and _is_patterned(self.best):
                 self._try(self._scattered())
-            if self.best.cost > 0.99 * before and (turn or not _is_patterned(self.best)):
+            if not _is_patterned(self.best) or (turn and self.best.cost > 0.99 * before):
                 break
         for index in self.scaled:
-            if self.best.x[index] * (self.guess[index] or 1) < 0:
-                self._try([self._moved(self.best.x, index, -self.best.x[index])])
+            self._mirror(index)
         return self.best
+
+    def _mirror(self, index: int) -> None:
+        """Try the other sign, if the fit is poor or a guess of zero has become negative."""
+        x, guess = self.best.x, self.guess[index]
+        if _is_patterned(self.best) or (not guess and x[index] < 0):
+            trials = [self._moved(x, index, value) for value in (-x[index], -guess or 1.0)]
+            self._try([min(trials, key=self.solver.promise)])
 
     def _try(self, starts: Iterable[Point | None]) -> None:
         for start in filter(None, starts):
-            found, best = self.solver.descend(start, _STEPS_PER_START)[0], self.best
+            found, best = self.solver.explore(start, self.signed), self.best
+            count = len(best.residuals)
             # Of equal fits, such as a frequency and its aliases, keep the nearest to the guess.
-            equal = abs(found.cost - best.cost) <= 1e-6 * best.cost + 1e-17 * len(best.residuals)
+            equal = abs(found.cost - best.cost) <= 0.1 * best.cost / count + 1e-17 * count
             if self._distance(found) < self._distance(best) if equal else found.cost < best.cost:
                 self.best = found
 
@@ -103,7 +113,7 @@ class _Search:
         return [point for power in sorted(found) if (point := found[power])]
 
     def _slid(self, start: Point, grid: Array) -> list[Point]:
-        """Return the deepest valleys along the shift, narrowed by bisection: they may have steps."""
+        """Return the deepest valleys along the shift. They may have steps, hence bisection."""
         costs = [self.solver.promise(self._moved(start.x, -1, shift)) for shift in grid]
         points = []
         for place in _valleys(costs)[:_STARTS_PER_SCAN]:

@@ -105,7 +105,8 @@ def _prepared(name: str, times: Array, values: Array, *, fewest: int) -> tuple[A
         )
     offsets = values[known] - values[known][firsts][owners]
     means = values[known][firsts] + np.bincount(owners, offsets) / counts
-    return _without_rounding(instants, start), means, np.bincount(owners, np.abs(offsets))
+    spread = np.bincount(owners, np.abs(offsets)).astype(np.float64)
+    return _without_rounding(instants, start), means, spread
 
 
 def _without_rounding(instants: Array, start: float) -> Array:

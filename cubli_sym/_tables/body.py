@@ -52,8 +52,8 @@ class Body:
         """Whether a block of bare numbers may go to `add_numbers`."""
         return not self._waiting and all(reader.is_plain for reader in self.readers)
 
-    def add_numbers(self, first_line: int, numbers: NDArray[np.float64]) -> None:
-        self._count(range(first_line, first_line + len(numbers)))
+    def add_numbers(self, lines: Sequence[int], numbers: NDArray[np.float64]) -> None:
+        self._count(lines)
         for reader, column in zip(self.readers, numbers.T, strict=True):
             reader.add_numbers(column)
 

@@ -140,7 +140,12 @@ def _are_units(cells: Sequence[str]) -> bool:
     if not filled or any(mentions_time(x) and not unit_of(bare_unit(x)) for x in filled):
         return False
     units = [x for x in filled if x != bare_unit(x) or (x[0] not in "0123456789" and unit_of(x))]
-    return 2 * len(units) >= len(filled) or (filled[0] in units and is_time_unit(filled[0]))
+    first = filled[0].lower()
+    return (
+        2 * len(units) > len(filled)
+        or (first[0].isalpha() and is_time_unit(first))
+        or "mm:ss" in first
+    )
 
 
 def _read_header(layout: Layout, above: Sequence[Row], splits: Splits) -> None:
@@ -158,7 +163,9 @@ def _read_header(layout: Layout, above: Sequence[Row], splits: Splits) -> None:
 
     def names_columns(cells: list[str]) -> bool:
         words = sum(read_cell(cells[i]).kind is Kind.TEXT for i in needed)
-        return 2 * words > len(needed) or (names_time(cells) and sum(map(bool, cells)) > 1)
+        # Channels may be numbered, as in "time,1,2"; but "Time,10:32" is a remark.
+        numbered = names_time(cells) and any(cell.isdigit() for cell in cells)
+        return 2 * words > len(needed) or numbered
 
     for rows in (plain, above[-_HEADER_ROWS:]):
         candidates = [cells for row in reversed(rows) if (cells := fitted(row))]
@@ -174,7 +181,7 @@ def _read_header(layout: Layout, above: Sequence[Row], splits: Splits) -> None:
 
 def _read_units(layout: Layout, rows: list[list[str]]) -> None:
     below = rows[rows.index(layout.headers) + 1 :] if layout.headers in rows else []
-    units = next((x for x in below if len(x) <= layout.width and _are_units(x)), [])
+    units = next((x for x in below if 1 < len(x) <= layout.width and _are_units(x)), [])
     layout.units = [bare_unit(cell) for cell in units]
 
 

@@ -120,7 +120,7 @@ class _Reading:
             unit = self._unit(index, name)
             array[:, position] = unit.converted(values[: len(time)])
             units[name] = unit.si
-        if empty := [x for x, gap in zip(units, np.isnan(array).all(axis=0), strict=True) if gap]:
+        if empty := [name for i, name in enumerate(units) if np.isnan(array[:, i]).all()]:
             self.sheet.notes.append(f"these columns have no values: {listed(empty)}.")
         return Log(time, array, units, self.sheet.notes)
 
@@ -211,7 +211,7 @@ class _Reading:
 
     def _time(self) -> NDArray[np.float64]:
         if self.period:
-            return np.arange(self.count) * self.period
+            return np.arange(self.count, dtype=np.float64) * self.period
         name = self.names[self.clock]
         values = self._values(self.clock, "name another column with time=")
         time = self._time_unit(name, values).converted(values)

@@ -86,13 +86,23 @@ def choose_separator(lines: Sequence[tuple[int, str]]) -> tuple[Separator, Layou
         raise InputError("it has no rows of numbers.")
     ranked: list[tuple[tuple[bool, ...], Separator, Layout | InputError]] = []
     for way in (way for way, score in scores.items() if score >= 0.45 * best):
-        tidy = scores[way] >= 0.9 * best
+        tidy = scores[way] >= min(0.9 * best, max(best - 1, 0.7 * best))
         try:
             layout = find_layout((way.row(*line) for line in lines), bodies[way], _header_splits)
         except InputError as error:
             ranked.append(((False, tidy, False), way, error))
         else:
-            ranked.append(((names_time(layout.headers), tidy, bool(layout.headers)), way, layout))
+            ranked.append(
+                (
+                    (
+                        names_time(layout.headers),
+                        tidy,
+                        bool(layout.headers) and scores[way] == best,
+                    ),
+                    way,
+                    layout,
+                )
+            )
     _, way, outcome = max(ranked, key=lambda entry: entry[0])
     if isinstance(outcome, InputError):
         raise outcome

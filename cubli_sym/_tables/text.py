@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import re
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import BinaryIO
 
 import numpy as np
@@ -29,16 +29,25 @@ def read_lines(blocks: Iterator[list[str]]) -> Sheet:
     head = next(blocks)
     numbered = _numbered(head, 1)
     separator, layout = choose_separator(numbered)
+    data = [line for line in numbered if line[0] >= layout.first_line]
     # Spreadsheets turn to semicolons where the comma is the decimal mark.
-    body = Body(layout, "," if separator.character == ";" else "")
-    body.add_rows(_rows(separator, (line for line in numbered if line[0] >= layout.first_line)))
+    commas = separator.character == ";" and any(re.search(r"\d,\d", text) for _, text in data)
+    body = Body(layout, "," if commas else "")
+    body.add_rows(_rows(separator, data))
     first_line = len(head) + 1
     for block in blocks:
-        numbers = _bare_numbers(block, separator, body)
+        places: Sequence[int] = range(first_line, first_line + len(block))
+        texts = block
+        if "" in block or any(mark in "".join(block) for mark in "#%/"):
+            places = [
+                i for i, text in zip(places, block, strict=True) if text and not COMMENT.match(text)
+            ]
+            texts = [block[i - first_line] for i in places]
+        numbers = _bare_numbers(texts, separator, body)
         if numbers is None:
             body.add_rows(_rows(separator, _numbered(block, first_line)))
         else:
-            body.add_numbers(first_line, numbers)
+            body.add_numbers(places, numbers)
         first_line += len(block)
     return body.finished()
 
@@ -68,18 +77,20 @@ def _rows(
 
 
 def _bare_numbers(block: list[str], separator: Separator, body: Body) -> NDArray[np.float64] | None:
-    """Convert a block at C speed, if it holds nothing but full rows of bare numbers."""
+    """Convert a block at C speed, if it holds nothing but rows of bare numbers and gaps."""
     if not body.takes_numbers or not (separator.character or separator is SPACES):
         return None
+    text, character = "\n".join(block) + "\n", separator.character
     if "," in body.marks:
-        text = "\n".join(block)
-        if separator.character == "," or len(body.marks) > 1 or "." in text:
+        if character == "," or len(body.marks) > 1 or "." in text:
             return None
-        block = text.replace(",", ".").split("\n")
+        text = text.replace(",", ".")
+    for after in (character, character, "\n") if character else ():  # Twice, for runs of gaps.
+        text = text.replace(character + after, f"{character}nan{after}")
     try:
         with warnings.catch_warnings(action="ignore"):  # About a block of blank lines.
             numbers = np.loadtxt(
-                block, delimiter=separator.character or None, comments=None, ndmin=2
+                text.split("\n"), delimiter=character or None, comments=None, quotechar='"', ndmin=2
             )
     except ValueError:
         return None

@@ -19,8 +19,10 @@ _POUND_FORCE = Fraction("0.45359237") * _GRAVITY
 _INCH = Fraction("0.0254")
 _PREFIXES = {"n": -9, "u": -6, "μ": -6, "m": -3, "c": -2, "h": 2, "k": 3, "M": 6}
 
-# Each row: spellings, size, and the SI unit. Symbols take prefixes; words take any case.
-_SYMBOLS = (
+# Each row: spellings, size, and the SI unit.
+_Rows = tuple[tuple[str, Fraction | int, str], ...]
+# Symbols take prefixes; words take any case.
+_SYMBOLS: _Rows = (
     *((name, 1, name) for name in ("s", "m", "rad", "N", "V", "A", "W", "J", "Hz", "Pa", "K", "T")),
     ("sec", 1, "s"),
     ("g", Fraction(1, 1000), "kg"),
@@ -30,7 +32,7 @@ _SYMBOLS = (
     ("deg", _TURN / 360, "rad"),
     ("dps", _TURN / 360, "rad/s"),
 )
-_WORDS = (
+_WORDS: _Rows = (
     ("sec secs second seconds sek sekunden", 1, "s"),
     ("msec millis millisecond milliseconds", Fraction(1, 10**3), "s"),
     ("usec micros microsecond microseconds", Fraction(1, 10**6), "s"),
@@ -111,7 +113,7 @@ class Unit:
         return values * float(self.size)
 
 
-def _spelt(rows: tuple[tuple[str, Fraction | int, str], ...]) -> dict[str, Unit]:
+def _spelt(rows: _Rows) -> dict[str, Unit]:
     return {x: Unit(Fraction(size), si) for names, size, si in rows for x in names.split()}
 
 
@@ -163,7 +165,9 @@ def _product(text: str) -> Unit | None:
     factors = list(_FACTOR.finditer(text))
     if not factors or "".join(factor[0] for factor in factors) != text:
         return None
-    size, above, below, dividing = Fraction(1), [], [], False
+    size, dividing = Fraction(1), False
+    above: list[str] = []
+    below: list[str] = []
     for joint, name, exponent in (factor.groups() for factor in factors):
         unit = _single(name)
         if unit is None:
@@ -173,6 +177,6 @@ def _product(text: str) -> Unit | None:
         size *= unit.size**power
         top, _, bottom = unit.si.partition("/")
         for part, sign in ((top, power), (bottom, -power)):
-            side: list[str] = above if sign > 0 else below
+            side = above if sign > 0 else below
             side += [part if abs(sign) == 1 else f"{part}^{abs(sign)}"] if part else []
     return Unit(size, "/".join(["*".join(above) or "1", *below]))

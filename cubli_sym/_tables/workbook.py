@@ -40,7 +40,7 @@ def read_workbook(file: BinaryIO) -> Sheet:
 
 
 def _first_table(pages: list[Any]) -> Sheet:
-    found = {page.title: sheet for page in pages if (sheet := _start_of(page))}
+    found = {page.title: start for page in pages if (start := _start_of(page))}
     if not found:
         raise InputError("no sheet of it has rows of numbers.")
     title, *others = sorted(found, key=lambda title: not found[title].is_table)

@@ -31,14 +31,18 @@ def write_log(
     headers = ["t (s)" if in_doubt else "t", *(join_header(*column) for column in units.items())]
     # Unquoted, a name with another separator in it could start a new cell, and so a formula.
     odd = any(character in header for header in headers for character in ";|\t")
-    quoting = csv.QUOTE_ALL if odd else csv.QUOTE_MINIMAL
     # Excel takes a file for UTF-8 only if it starts with the byte-order mark.
     encoding = "utf-8" if "".join(headers).isascii() else "utf-8-sig"
     step = max(1, _CELLS_AT_ONCE // len(headers))
     line = separator.join(["%r"] * len(headers)) + "\n"
     try:
         with Path(path).open("w", encoding=encoding, newline="") as file:
-            writer = csv.writer(file, delimiter=separator, quoting=quoting, lineterminator="\n")
+            writer = csv.writer(
+                file,
+                delimiter=separator,
+                quoting=csv.QUOTE_ALL if odd else csv.QUOTE_MINIMAL,
+                lineterminator="\n",
+            )
             writer.writerow(headers)
             for start in range(0, len(time), step):
                 block = np.column_stack([time[start : start + step], array[start : start + step]])

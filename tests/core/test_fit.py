@@ -71,6 +71,7 @@ def test_artefacts_are_fitted_to_a_log(model, tmp_path):
     points, curve = fit.plot().axes[0].lines
     assert curve.get_ydata() == pytest.approx(rig_torque(curve.get_xdata(), *values), abs=1e-5)
     np.testing.assert_equal(points.get_ydata(), table[:, 1])
+    assert list(fit.values) == list(truth)
     assert pickle.loads(pickle.dumps(fit)).values["a20"] == fit.values["theta.a20"]
 
 
@@ -124,6 +125,17 @@ def test_the_truth_lies_within_the_errors_as_often_as_it_should(memory):
     assert np.mean(np.less(scores, 2)) == pytest.approx(0.954, abs=0.035)
 
 
+@pytest.mark.parametrize("size", [1e-15, 1e15])
+def test_the_size_of_the_data_does_not_matter(size):
+    log = cs.Samples(TIMES, {"y": size * (np.exp(-5 * TIMES) + noise(0.01))})
+    assert_within_errors(DECAY.fit(log, vary=["a", "b", "c"]), {"a": size, "b": 5, "c": 0})
+
+
+def test_a_guess_of_the_wrong_sign_is_overcome():
+    log = cs.Samples(TIMES, {"y": np.exp(3 * TIMES) + noise(0.01)})
+    assert_within_errors(DECAY.fit(log, vary=["a", "b", "c"]), {"a": 1, "b": -3, "c": 0})
+
+
 def test_columns_count_by_their_noise_and_gaps_are_skipped():
     pair = cs.Trajectory({"x": "1000*a*t", "y": "a*t/1000"}, duration=0.8)
     fine = 2e-3 * TIMES + noise(1e-7, 1)
@@ -148,12 +160,12 @@ def test_parameters_that_only_act_together_are_named():
 
 def test_a_simulated_pendulum_is_fitted_from_a_poor_guess():
     def rates(t, x):
-        return x[1], (0.3 * np.sin(4 * t) - 0.01 * x[1] - 0.6 * np.sin(x[0])) / 0.02
+        return x[1], (0.1 * np.sin(4 * t) - 0.01 * x[1] - 0.6 * np.sin(x[0])) / 0.02
 
     times = np.linspace(0, 4, 300)
     angle = solve_ivp(rates, (0, 4), [0, 0], t_eval=times, rtol=1e-9, atol=1e-11).y[0]
     rig = cs.System(PENDULUM, inputs=["u"], values={"J": 0.3, "c": 0.1, "k": 0.1})
-    run = rig.simulate(cs.Trajectory({"u": "0.3*sin(4*t)"}, duration=4))
+    run = rig.simulate(cs.Trajectory({"u": "0.1*sin(4*t)"}, duration=4))
     fit = run.fit(cs.Samples(times, {"theta": angle + noise(0.01, shape=300)}), vary=list(RIG))
     assert_within_errors(fit, RIG)
     assert fit.rms < 0.011

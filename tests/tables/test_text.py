@@ -58,6 +58,7 @@ SAME_TABLE = {
     "zero padding": PLAIN + "\0" * 500,
     "title": "Pendulum run 7\n\nRate: 100 Hz\nGain,3\n" + PLAIN,
     "title as wide as the table": "Run 7,,\nrig,left,new\n" + PLAIN,
+    "clock in the title": "Time,10:32:11,\nclock,x,y\n" + ROWS,
     "long preamble": "".join(f"setting {i},{i}\n" for i in range(300)) + PLAIN,
     "separator line": "sep=;\n" + GERMAN,
     "footer": PLAIN + "\nEnd of log\nSaved at noon\n",
@@ -81,6 +82,11 @@ SAME_TABLE = {
 def test_every_dialect_gives_the_same_table(read, content):
     log = read(content)
     assert (log.names, log.time.tolist(), log.array.tolist()) == (("x", "y"), TIME, VALUES)
+
+
+@pytest.mark.parametrize("rows", ["0;1.091\n1;75.333\n", "0;1,091\n1;75,333\n"])
+def test_three_decimals_between_semicolons_are_no_thousands(read, rows):
+    assert read("Operator;AB\nX;A\n" + rows)["A"].tolist() == [1.091, 75.333]
 
 
 def test_columns_without_a_header_are_named_by_place(read):
@@ -159,7 +165,7 @@ def test_a_unit_given_twice_converts_once(read):
     ("stamps", "seconds"),
     [
         (["23:59:59.5", "00:00:00.25"], 0.75),
-        ("11:59:59 AM|12:00:01 PM".split("|"), 2),
+        (["11:59:59 AM", "12:00:01 PM"], 2),
         (["10:00:00:250", "10:00:01:000"], 0.75),
         (["59:58.5", "59:59.0"], 0.5),
         (["2024-02-29T23:59:59Z", "2024-03-01T01:00:01+01:00"], 2),
