@@ -38,7 +38,7 @@ def theorem_1(report):
 def remainder():
     """Put the solution into the ODE, with sn and cn written as the sine and cosine of am."""
     lift = cubli.lift_up("elliptic", duration=tau)
-    phi, u, v = (lift.expr(name, inline=True) for name in ("phi", "u", "v"))
+    phi, u, v = (lift.expr(name) for name in ("phi", "u", "v"))
     gap = phi.diff(t, 2) - alpha * sp.sin(phi) + u * sp.sin(phi) + v * sp.cos(phi)
     (amplitude,), (quarter_period,) = gap.atoms(jacobi_am), gap.atoms(sp.elliptic_k)
     angle, x = sp.symbols("angle x")
@@ -47,7 +47,7 @@ def remainder():
         jacobi_sn(*amplitude.args): sp.sin(angle),
         jacobi_cn(*amplitude.args): sp.cos(angle),
     }
-    expanded = sp.expand(gap.xreplace(by_angle), trig=True)
+    expanded = sp.expand(gap.xreplace(by_angle).subs("kappa2", lift.expr("kappa2")), trig=True)
     terms = sp.Poly(expanded, sp.sin(angle), sp.cos(angle), quarter_period, 1 / tau, alpha)
     # The coefficients are nested radicals. One is 0 exactly if its minimal polynomial is x.
     return sp.Add(*(c for c in terms.coeffs() if sp.minimal_polynomial(c, x) != x))

@@ -39,7 +39,7 @@ def members(thing):
 def signature(thing):
     if inspect.isclass(thing) and issubclass(thing, Exception | sp.Basic):
         return ""
-    if not (inspect.isclass(thing) or inspect.isroutine(thing)):
+    if not callable(thing) or isinstance(thing, sp.Basic):
         return ""
     whole = inspect.signature(thing)
     bare = [x.replace(annotation=x.empty) for x in whole.parameters.values() if x.name != "self"]

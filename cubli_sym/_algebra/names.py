@@ -34,7 +34,10 @@ class Names:
         self.timed: dict[str, None] = {}
 
     def copy(self) -> Names:
-        return Names().merged(self)
+        """Return a table to go on from. A plain symbol, such as we hand out, no longer binds."""
+        result = Names().merged(self)
+        result._originals = {x: v for x, v in self._originals.items() if v != sp.Symbol(x)}
+        return result
 
     def merged(self, other: Names) -> Names:
         result = Names()

@@ -7,19 +7,20 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
+import sympy as sp
 
 from cubli_sym._algebra.names import number_of
 from cubli_sym._algebra.symbols import stem_of
 from cubli_sym._core.driving import Plant, state_starts
 from cubli_sym._core.motion import Motion
-from cubli_sym._errors import InputError
+from cubli_sym._errors import InputError, NumericalError
 from cubli_sym._models.model import Known
-from cubli_sym._numeric.evaluation import Evaluation
+from cubli_sym._numeric.evaluation import Array, Evaluation
 from cubli_sym._numeric.knots import INSTANT
 from cubli_sym._program.differentiate import completed
 from cubli_sym._program.program import Program
 from cubli_sym._program.rename import Renaming
-from cubli_sym._program.steps import Let, State
+from cubli_sym._program.steps import Let, State, Step
 from cubli_sym._render.tables import html_table
 
 # An error may grow by e to this power within one window.
@@ -56,46 +57,62 @@ def check(plant: Plant, motion: Motion, tolerance: float) -> Check:
     tolerance = number_of(tolerance, "tolerance")
     if tolerance <= 0:
         raise InputError(f"tolerance must be positive, not {tolerance}.")
-    model, evaluation = plant.model, motion.evaluation
-    names = [name for name in model.signals if name in motion.signals]
-    start = evaluation.sample([motion.signals[name] for name in names], [0.0])[0]
-    dynamics = model.forward(Known(motion.values, dict(zip(names, start.tolist(), strict=True))))
-
-    forward = completed(dynamics.program, dynamics.signals.values())
-    renaming = Renaming.hiding(
-        forward.definitions, max(motion.program.next_scope, forward.next_scope)
-    )
-    renaming.stems |= {stem_of(x): motion.signals[name].name for name, x in dynamics.inputs.items()}
-    starts = {
-        renaming(x): start for x, start in state_starts(dynamics, motion, {}, own=True).items()
-    }
-    copies = renaming.program(forward).steps
-    restarted = [
-        dataclasses.replace(x, initial=starts[x.target])
-        for x in copies
-        if isinstance(x, State) and x.target in starts
-    ]
-    program = completed(motion.program.extended(copies).extended(restarted))
-
-    simulated = {
-        name: renaming(dynamics.signals[name]) for name in names if name in dynamics.signals
-    }
+    copies, restarted, simulated = _forward_copy(plant, motion)
     compared = [name for name in simulated if name in motion.prescribed] or list(simulated)
-    rate = _fastest_growth(evaluation.extended(program), restarted)
-    windows = min(max(math.ceil(rate * evaluation.end / _GROWTH), _LEAST_WINDOWS), _MOST_WINDOWS)
-    program = program.extended(dataclasses.replace(x, windows=windows) for x in restarted)
-
     asked = [motion.wanted.get(name, motion.signals[name]) for name in compared]
     outputs = [*asked, *(simulated[name] for name in compared)]
-    run = Evaluation(program, {**evaluation.values}, motion.duration, min(motion.tolerance, 1e-11))
-    edges = np.r_[np.linspace(0, run.end, windows + 1), run.knots(outputs)]
-    times = np.r_[
-        np.linspace(0, run.end, _SAMPLES), run.mesh(outputs), edges - 10 * INSTANT * run.end
-    ]
-    wanted, achieved = np.hsplit(run.sample(outputs, np.unique(times.clip(0, run.end))), 2)
+
+    program = completed(motion.program.extended(copies))
+    states = [step for step in program.states if step.target in restarted]
+    growth = _fastest_growth(motion.evaluation.extended(program), states) * motion.evaluation.end
+    windows = min(max(math.ceil(growth / _GROWTH), _LEAST_WINDOWS), _MOST_WINDOWS)
+    program = program.extended(dataclasses.replace(x, windows=windows) for x in states)
+    try:
+        table = _run(motion, program, outputs, windows)
+    except NumericalError:
+        # Dry friction on a joint at rest switches on rounding noise, for ever.
+        eased = [step.mapped(_eased) for step in copies if not isinstance(step, State)]
+        table = _run(motion, program.extended(eased), outputs, windows)
+    wanted, achieved = np.hsplit(table, 2)
     errors = np.abs(wanted - achieved).max(axis=0)
     ok = (errors <= tolerance * np.maximum(np.abs(wanted).max(axis=0), 1)).all()
     return Check(ok=bool(ok), max_error=float(errors.max()))
+
+
+def _forward_copy(
+    plant: Plant, motion: Motion
+) -> tuple[list[Step], set[sp.Symbol], dict[str, sp.Symbol]]:
+    """Return the plant's steps driven by the motion, the states that start on it, and the signals."""
+    names = [name for name in plant.model.signals if name in motion.signals]
+    start = motion.evaluation.sample([motion.signals[name] for name in names], [0.0])[0]
+    known = Known(motion.values, dict(zip(names, start.tolist(), strict=True)))
+    dynamics = plant.model.forward(known)
+    forward = completed(dynamics.program, dynamics.signals.values())
+    scope = max(motion.program.next_scope, forward.next_scope)
+    renaming = Renaming.hiding(forward.definitions, scope)
+    renaming.stems |= {stem_of(x): motion.signals[name].name for name, x in dynamics.inputs.items()}
+    starts = {renaming(x): f for x, f in state_starts(dynamics, motion, {}, own=True).items()}
+    steps = [
+        dataclasses.replace(step, initial=starts.get(step.target, step.initial))
+        if isinstance(step, State)
+        else step
+        for step in renaming.program(forward).steps
+    ]
+    signals = {name: renaming(dynamics.signals[name]) for name in names if name in dynamics.signals}
+    return steps, set(starts), signals
+
+
+def _run(motion: Motion, program: Program, outputs: list[sp.Expr], windows: int) -> Array:
+    """Sample finely, at every step, and just before each restart and each jump."""
+    run = Evaluation(program, motion.numbers, motion.duration, min(motion.tolerance, 1e-11))
+    edges = np.r_[np.linspace(0, run.end, windows + 1), run.knots(outputs)]
+    before = edges - 10 * INSTANT * run.end
+    times = np.r_[np.linspace(0, run.end, _SAMPLES), run.mesh(outputs), before]
+    return run.sample(outputs, np.unique(times.clip(0, run.end)))
+
+
+def _eased(expression: sp.Expr) -> sp.Expr:
+    return expression.replace(sp.sign, lambda x: sp.tanh(10**9 * x))
 
 
 def _fastest_growth(evaluation: Evaluation, states: list[State]) -> float:
@@ -105,12 +122,8 @@ def _fastest_growth(evaluation: Evaluation, states: list[State]) -> float:
     targets = [state.target for state in states]
     rates = [state.rate for state in states]
     others = [x.target for x in evaluation.states(rates) if x.target not in targets]
-    own = {state.target for state in states}
     # Held on the motion, the states are no longer integrated.
-    riding = Program(
-        [x for x in evaluation.program.steps if x.defines[0] not in own]
-        + [Let(x.target, x.initial) for x in states]
-    )
+    riding = evaluation.program.extended(Let(x.target, x.initial) for x in states)
     times = np.linspace(0, evaluation.end, 19)[1::2]
     points = evaluation.extended(riding).sample([*targets, *others], times)
     bound = evaluation.bind(rates, [*targets, *others])

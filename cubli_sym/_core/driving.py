@@ -54,7 +54,8 @@ class Plant:
 def inverted(
     plant: Plant, motion: Motion, method: Method, initial: Any, tolerance: float
 ) -> Motion:
-    model, names = plant.model, plant.names.merged(motion.names)
+    model = plant.model
+    names = plant.names.merged(motion.names if _is_plain(motion) else motion.names.copy())
     outputs = _outputs(model, motion)
     starts = _read_initial(initial, names)
     known = Known({**motion.values, **plant.values}, _start_numbers(motion, outputs, starts))

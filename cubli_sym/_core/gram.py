@@ -101,6 +101,9 @@ def _family(motion: Motion, target: Any, vary: Any, names: Any) -> _Family:
     coefficients = [x for x in free if x in felt] if asked is None else asked
     if not set(timing).isdisjoint(coefficients):
         raise InputError("the duration is fixed in a comparison. Use require or fit to find it.")
+    # A pole in a basis function shows only once its coefficient is not 0.
+    trial = {x.name: 1 + index / 7 for index, x in enumerate(coefficients)}
+    motion.replace(values={**trial, **motion.values}, guards=()).checked()
 
     program, residuals = varied(
         motion.program, gaps, dict.fromkeys(coefficients, sp.S.Zero), hold=timing

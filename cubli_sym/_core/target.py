@@ -103,7 +103,7 @@ def _from_motion(motion: Motion, target: Motion, names: Any) -> tuple[Motion, li
     sampled = any(x.has(spline) for step in source.steps for x in step.expressions)
     joined = motion.replace(
         program=motion.program.extended(source.substituted(moved).steps),
-        names=motion.names.merged(target.names),
+        names=motion.names.copy().merged(target.names.copy()),
         values={**brought, **motion.values},
         fixed={**motion.fixed, **frozen},
         guards=(*motion.guards, *([WithinData(target.evaluation.end)] if sampled else [])),

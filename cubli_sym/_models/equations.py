@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -84,7 +85,7 @@ def equation_model(
     given: Any, inputs: Sequence[str], signals: Sequence[str], valued: Sequence[str], names: Names
 ) -> EquationModel:
     """Read a user's equations, and tell their signals from their parameters."""
-    formulas = listing(given)
+    formulas = [line for formula in listing(given) for line in _lines(formula)]
     if not 0 < len(formulas) <= MOST_EQUATIONS:
         raise InputError(f"give 1 to {MOST_EQUATIONS} equations, not {len(formulas)}.")
     equations = [names.read_equation(formula) for formula in formulas]
@@ -117,3 +118,11 @@ def equation_model(
         key=lambda x: (x not in signals, alone.index(x) if x in alone and x not in signals else 0)
     )
     return EquationModel(equations, found, inputs)
+
+
+def _lines(formula: Any) -> list[Any]:
+    """Split text that holds an equation on each line, or between semicolons."""
+    if not isinstance(formula, str) or "`" in formula:
+        return [formula]
+    lines = [line for line in re.split(r"[;\n]", formula) if line.strip()]
+    return lines if lines and all(re.search(r"(?<![<>!])=", line) for line in lines) else [formula]

@@ -121,3 +121,14 @@ def test_samples_are_not_extrapolated():
     assert family("t").distance(target) == approx(3**-0.5)
     with pytest.raises(cs.InputError, match="samples end"):
         family("t", 2).distance(target)
+
+
+def test_a_pole_in_the_basis_is_refused():
+    with pytest.raises(cs.ModelError, match=r"pole at t = 0\.5"):
+        family(cs.Ansatz(0, {"c": "1/(xi - 1/2)"})).gram({"q": 1})
+
+
+def test_the_users_symbol_wins_over_a_targets_plain_one():
+    tau = sp.Symbol("tau", positive=True)
+    target = family("t", sp.Symbol("tau"))
+    assert family(cs.Ansatz(0, {"c": 1}), tau).gram(target)[1, 1] == tau

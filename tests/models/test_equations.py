@@ -228,3 +228,15 @@ def test_two_symbols_of_one_name_are_refused():
 def test_an_initial_value_that_the_motion_fixes_is_refused():
     with pytest.raises(cs.InputError, match="follows from the trajectory"):
         inverted("x'' = u", "u", {"x": "t"}, initial={"x": 1})
+
+
+def test_dry_friction_on_a_joint_at_rest_can_be_checked():
+    equations = [
+        "2*a'' + cos(b)*b'' + 0.2*sign(a') + sin(a) = u",
+        "cos(b)*a'' + b'' + 0.1*sign(b') + sin(b) = w",
+    ]
+    assert inverted(equations, ["u", "w"], {"a": ansatz.hermite(0, 1, degree=5), "b": 0.3}).check()
+
+
+def test_one_text_may_hold_several_equations():
+    assert inverted("x' = v\nv' = w; w' = u", "u", {"x": "t^3"}).expr("u") == 6
