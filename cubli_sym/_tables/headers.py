@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from cubli_sym._tables.units import is_time_unit, unit_of
 
 _TIME_WORDS = (
-    "time|timestamp|datetime|elapsed|elapsedtime|tout|stamp|epoch|seconds|secs?|millis|micros"
+    "time|timestamp|datetime|elapsed|elapsedtime|tout|xaxis|stamp|epoch|seconds|secs?|millis|micros"
     "|zeit|uhrzeit|tempo|temps|tiempo|tid|tijd|czas|aika|время|时间|時間|시간"
 )
 _BRACKETED = re.compile(r"(.*?)(\s*)(?:\(((?:[^()]|\([^()]*\))*)\)|\[([^\[\]]*)\]|\{([^{}]*)\})")

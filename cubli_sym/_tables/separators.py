@@ -11,9 +11,11 @@ from cubli_sym._errors import InputError
 from cubli_sym._tables.cells import Kind
 from cubli_sym._tables.headers import names_time
 from cubli_sym._tables.layout import Layout, Row, find_layout, spread, typical
+from cubli_sym._tables.units import unit_of
 
 COMMENT = re.compile(r"\s*(?:#(?![A-Z/0]+[!?]|N/A)|%|//|```|sep=.$)[#%\s]*")
 _LAST_WORD = re.compile(r"\s(?:#|//)\s.*")
+_PRINTED_LIST = re.compile(r"[(\[]([^()\[\]]*,[^()\[\]]*)[)\]]\s*")
 _QUOTED = r'"((?:[^"]|"")*)"'
 # Spaces part cells, but not after a label, before a unit in brackets or inside those.
 _SPACES = r"(?<![:=\s])\s+(?![\s(\[]|[^\s()\[\]]*[)\]])"
@@ -38,6 +40,8 @@ class Separator:
     def split(self, line: str) -> list[str]:
         if "# " in line or "// " in line:
             line = _LAST_WORD.sub("", line) if line.lstrip()[:1] in "+-.0123456789" else line
+        if line[:1] in "([" and (listed := _PRINTED_LIST.fullmatch(line)):
+            line = listed[1]
         if not self.character:
             line = line.strip()
         if '"' not in line:
@@ -60,6 +64,7 @@ SPACES = Separator(_SPACES)
 _SEPARATORS = (
     *(Separator(re.escape(character), character) for character in "\t;|,"),
     SPACES,
+    Separator(r"\s+(?=[-+]?[.,]?\d)"),  # Spaces, with units in the cells.
     Separator(r"\s*(?:[;|]|->)\s*|\s*\t\s*"),
     Separator(r" *(?:[,;|]\t?|\t|->) *"),
     Separator(rf"\s*(?:[;|]|->)\s*|{_SPACES}"),
@@ -123,7 +128,10 @@ def _tidiness(row: Row) -> float:
     pairs = zip(row.cells, row.contents, strict=True)
     uncut = any(cell.kind is Kind.TEXT and _LEFT_UNCUT.match(text) for text, cell in pairs)
     marks = {cell.mark for cell in row.contents if cell.mark and cell.grouped is None}
-    return 0.5 if uncut or len(marks) > 1 else 1.0
+    # A unit in a cell of its own was cut from its number, unless a mark other than spaces did it.
+    spaced = row.text.split() == row.cells and "\t" not in row.text
+    stray = spaced and any(text.isalpha() and unit_of(text) for text in row.cells)
+    return 0.5 if uncut or stray or len(marks) > 1 else 1.0
 
 
 def _header_splits(row: Row) -> Iterator[list[str]]:

@@ -90,6 +90,7 @@ _DOUBTFUL = {
     "nm": {"N*m": r"torque|moment|tau|effort|^u$", "nanometre": r"pos|disp|dist|length|^[xyz]$"},
     "in": {"inch": r"pos|disp|dist|length|height|depth|travel|stroke|^[xyz]$"},
     "min": {"minute": r"time|zeit|duration|elapsed|^t$"},
+    "1/min": {"rpm": r"dreh|speed|rpm|omega|vel|^[nw]$", "1/minute": r"freq|rate"},
     "h": {"hour": r"time|zeit|duration|elapsed|^t$"},
 }
 

@@ -59,6 +59,7 @@ SAME_TABLE = {
     "title": "Pendulum run 7\n\nRate: 100 Hz\nGain,3\n" + PLAIN,
     "title as wide as the table": "Run 7,,\nrig,left,new\n" + PLAIN,
     "clock in the title": "Time,10:32:11,\nclock,x,y\n" + ROWS,
+    "printed tuples": "time, x, y\n" + "".join(f"({row})\n" for row in ROWS.split()),
     "long preamble": "".join(f"setting {i},{i}\n" for i in range(300)) + PLAIN,
     "separator line": "sep=;\n" + GERMAN,
     "footer": PLAIN + "\nEnd of log\nSaved at noon\n",
@@ -108,6 +109,7 @@ def test_columns_without_a_header_are_named_by_place(read):
         "time,angle\n(ms),[deg]\n\n0,90\n10,45\n",
         "time,angle\n# ms,deg\n0,90\n10,45\n",
         "time (ms),angle (deg)\n-,-\n0,90\n10,45\n",
+        "time angle\n0 ms 90 deg\n10 ms 45 deg\n",
         "time,angle\n0 ms,90°\n10 ms,45°\n",
         "time,angle\n0 ms,90 deg\n0.01 s,0.125 rev\n",
     ],
@@ -124,6 +126,7 @@ def test_stated_units_become_si(read, content):
         ("w (rpm)", math.pi / 30, "rad/s"),
         ("w (°/s²)", DEGREE, "rad/s^2"),
         ("w (rev/min)", math.pi / 30, "rad/s"),
+        ("Drehzahl [1/min]", math.pi / 30, "rad/s"),
         ("w_deg_s", DEGREE, "rad/s"),
         ("v (km/h)", 1 / 3.6, "m/s"),
         ("a (m s^-2)", 1, "m/s^2"),
@@ -207,6 +210,11 @@ def test_repeated_and_negative_times_and_empty_cells_stay(read):
     log = read("t\tx\ty\n-1\t\t2\n0\tn/a\t\n0\t3\t#DIV/0!\n1\t4\t5\n")
     assert log.time.tolist() == [-1, 0, 0, 1]
     np.testing.assert_equal(log.array.T, [[np.nan, np.nan, 3, 4], [2, np.nan, np.nan, 5]])
+
+
+def test_an_oscilloscope_numbers_its_channels(read):
+    log = read("x-axis,1,2\nsecond,Volt,mV\n-1.0E-03,+1.2E+00,3\n0,1,4\n")
+    assert (log.names, log.time[0], log.array[0].tolist()) == (("1", "2"), -0.001, [1.2, 0.003])
 
 
 def test_repeated_names_stay_apart(read):
