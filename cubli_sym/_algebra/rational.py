@@ -12,13 +12,15 @@ from collections.abc import Iterable, Sequence
 from typing import Any, TypeAlias
 
 import sympy as sp
+from sympy.polys.fields import FracElement
 from sympy.polys.matrices import DomainMatrix
 from sympy.polys.matrices.exceptions import DMNonInvertibleMatrixError
 
 from cubli_sym._algebra.symbols import LAPLACE, parts_of, s
-from cubli_sym._errors import ModelError
+from cubli_sym._errors import ModelError, NoClosedFormError
 
 MOST_DEGREE = 100
+MOST_TERMS = 5000
 
 #: A field of SymPy's polys module, and one of its elements or of its polynomials.
 Field: TypeAlias = Any
@@ -50,20 +52,45 @@ def element(expression: sp.Expr, field: Field) -> Element:
     if expression.is_Rational:
         return field.convert(expression.p) / field.convert(expression.q)
     if expression.is_Add:
-        return sum((element(term, field) for term in expression.args), field.zero)
+        return functools.reduce(_sum, (element(term, field) for term in expression.args))
     if expression.is_Mul:
-        return math.prod((element(factor, field) for factor in expression.args), start=field.one)
+        return functools.reduce(_product, (element(factor, field) for factor in expression.args))
     base, power = _as_power(expression)
     if power == 1:
         return field.gens[field.symbols.index(base)]
     value = element(base, field)
     if power < 0 and not value:
         raise ModelError("a formula divides by an expression that is identically zero.")
-    return value**power if power > 0 else field.one / value**-power
+    result = functools.reduce(_product, [value] * abs(power))
+    return result if power > 0 else field.one / result
+
+
+def _sum(first: Element, second: Element) -> Element:
+    return _bounded(first + second)
+
+
+def _product(first: Element, second: Element) -> Element:
+    return _bounded(first * second)
+
+
+def _bounded(fraction: Element) -> Element:
+    if (
+        isinstance(fraction, FracElement)
+        and max(map(len, (fraction.numer, fraction.denom))) > MOST_TERMS
+    ):
+        raise NoClosedFormError(
+            f"multiplied out, a formula has more than {MOST_TERMS} terms. "
+            "Write numbers for the parameters that need not stay symbolic."
+        )
+    return fraction
 
 
 def _as_power(expression: sp.Expr) -> tuple[sp.Expr, int]:
-    if expression.is_Pow and expression.exp.is_Rational:
+    if (
+        expression.is_Pow
+        and expression.exp.is_Rational
+        and abs(expression.exp.p) <= 2 * MOST_DEGREE
+    ):
         return expression.base ** sp.Rational(1, expression.exp.q), expression.exp.p
     return expression, 1
 
@@ -84,7 +111,7 @@ def exact_matrices(*matrices: sp.MatrixBase, laplace: bool = False) -> list[Doma
 def solved(matrix: DomainMatrix, right: DomainMatrix) -> DomainMatrix | None:
     """Return X with ``matrix * X = right``, or None if the square matrix is singular."""
     # Elimination without fractions takes one gcd an entry, and not one an operation.
-    whole, _ = _without_denominators(matrix.hstack(right))
+    whole, _ = without_denominators(matrix.hstack(right))
     size = matrix.shape[0]
     try:
         numerators, denominator = whole[:, :size].solve_den(whole[:, size:])
@@ -96,11 +123,11 @@ def solved(matrix: DomainMatrix, right: DomainMatrix) -> DomainMatrix | None:
 
 
 def determinant(matrix: DomainMatrix) -> Element:
-    whole, scale = _without_denominators(matrix)
+    whole, scale = without_denominators(matrix)
     return matrix.domain.convert_from(whole.to_dense().det(), whole.domain) / scale
 
 
-def _without_denominators(matrix: DomainMatrix) -> tuple[DomainMatrix, Element]:
+def without_denominators(matrix: DomainMatrix) -> tuple[DomainMatrix, Element]:
     """Multiply each row by its common denominator; return the product of those too."""
     field = matrix.domain
     if field.is_QQ:
@@ -108,24 +135,6 @@ def _without_denominators(matrix: DomainMatrix) -> tuple[DomainMatrix, Element]:
     rows, scales = zip(*map(over_one_denominator, matrix.to_list()), strict=True)
     whole = DomainMatrix(list(rows), matrix.shape, field.get_ring()).to_sparse()
     return whole, math.prod(scales, start=field.one)
-
-
-def factored(fraction: Element) -> sp.Expr:
-    """Return an element of a field in s as factors, each led by its highest power of s."""
-    number, factors = sp.S.One, []
-    for polynomial, sign in ((fraction.numer, 1), (fraction.denom, -1)):
-        content, parts = polynomial.factor_list()
-        number *= sp.Integer(content) ** sign
-        for part, power in parts:
-            # Readers expect s + 7/10, where the integers' own factor is 10*s + 7.
-            lead = sp.Integer(part.LC if part.LM[0] and not any(part.LM[1:]) else 1)
-            number *= lead ** (sign * power)
-            factors.append((part.as_expr() / lead) ** (sign * power))
-    return sp.Mul(number, *factors)
-
-
-def factored_matrix(matrix: DomainMatrix) -> sp.Matrix:
-    return sp.Matrix([[factored(entry) for entry in row] for row in matrix.to_list()])
 
 
 def coefficients(polynomial: Element) -> list[sp.Expr]:

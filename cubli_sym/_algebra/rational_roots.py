@@ -8,6 +8,8 @@ import mpmath
 import numpy as np
 import sympy as sp
 
+from cubli_sym._algebra.rational import element, field_of
+from cubli_sym._algebra.rational_factors import factored
 from cubli_sym._algebra.symbols import LAPLACE, symbols_in
 from cubli_sym._errors import NoClosedFormError, NumericalError, listed
 
@@ -93,9 +95,14 @@ def exact_roots(polynomial: sp.Expr) -> list[sp.Expr]:
     """
     parameters = [x for x in symbols_in(polynomial) if x != LAPLACE]
     roots: list[sp.Expr] = []
-    for factor, power in sp.factor_list(polynomial, extension=not parameters or None)[1]:
+    if parameters:
+        product = factored(element(polynomial, field_of([polynomial], laplace=True)))
+        factors = [part.as_base_exp() for part in sp.Mul.make_args(product)]
+    else:
+        factors = sp.factor_list(polynomial, extension=True)[1]
+    for factor, power in factors:
         if factor.has(LAPLACE):
-            roots += _roots_of_factor(sp.Poly(factor, LAPLACE)) * power
+            roots += _roots_of_factor(sp.Poly(factor, LAPLACE)) * int(power)
     if parameters:
         return sorted(roots, key=sp.default_sort_key)
     return sorted(roots, key=lambda root: (complex(root).real, complex(root).imag))

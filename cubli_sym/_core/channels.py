@@ -9,7 +9,8 @@ import sympy as sp
 
 from cubli_sym._algebra.derivative import partial
 from cubli_sym._algebra.names import Key, Names, name_of, public_names
-from cubli_sym._algebra.rational import element, factored, field_of, proper_fraction
+from cubli_sym._algebra.rational import element, field_of, proper_fraction
+from cubli_sym._algebra.rational_factors import factored
 from cubli_sym._algebra.symbols import symbol
 from cubli_sym._errors import ModelError, unknown_name
 from cubli_sym._models.model import Model

@@ -9,14 +9,18 @@ from dataclasses import dataclass
 
 import sympy as sp
 from sympy.polys.matrices import DomainMatrix
+from sympy.polys.matrices.exceptions import DMNonInvertibleMatrixError
 
+from cubli_sym._algebra.derivative import partial
 from cubli_sym._algebra.rational import (
     Element,
     determinant,
     exact_matrices,
     proper_fraction,
     solved,
+    without_denominators,
 )
+from cubli_sym._algebra.rational_factors import cancelled, factored_ratio
 from cubli_sym._algebra.symbols import LAPLACE, TIME, order_of, stem_of, symbols_in
 from cubli_sym._errors import InputError, ModelError, listed, unknown_name
 from cubli_sym._models.model import Known, Model
@@ -36,6 +40,31 @@ def exact_transfer(
     if response is None:
         raise _undetermined(model)
     return response.extract(places, range(len(model.inputs)))
+
+
+def input_change(
+    model: Model, parameter: sp.Symbol, outputs: Sequence[str], known: Known
+) -> sp.Matrix | None:
+    """Return -G⁻¹ dG/dp, factored, or None if G is singular.
+
+    It is found from the equations, as G's own derivative is a far longer formula.
+    """
+    fraction = _Fraction.of(model, known, {})
+    places, count = fraction.places(outputs), len(fraction.unknowns)
+    equations = without_denominators(fraction.own.hstack(-fraction.driven))[0].to_Matrix()
+    changes = equations.applyfunc(lambda entry: partial(entry, parameter))
+    both = without_denominators(exact_matrices(equations.row_join(changes), laplace=True)[0])[0]
+    stated, moved = both[:, : equations.cols], both[:, equations.cols :]
+    free = [k for k in range(equations.cols) if k not in places]
+    try:
+        response, poles = stated[:, :count].solve_den(-stated[:, count:])
+        push, poles = cancelled(moved[:, :count] * response + moved[:, count:].mul(poles), poles)
+        # The outputs stay as they are, so the inputs and the other signals take up the change.
+        inverse, zeros = stated.extract(range(count), free).inv_den()
+    except DMNonInvertibleMatrixError:
+        return None
+    rows = (inverse[count - len(places) :, :] * -push).to_list()
+    return sp.Matrix([[factored_ratio(entry, [poles, zeros]) for entry in row] for row in rows])
 
 
 def pole_polynomial(model: Model, known: Known) -> sp.Expr:

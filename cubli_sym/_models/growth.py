@@ -13,7 +13,9 @@ from numpy.typing import NDArray
 
 Array = NDArray[np.float64]
 
-# The growth that is refused: away from a saddle at the start, over any stretch, and over all time.
+# The growth that is refused: of a mode that never stops growing, away from a saddle at the start,
+# over any stretch, and over all time.
+_THROUGHOUT = 1.1
 _FROM_A_SADDLE = 1.5
 _OVER_A_STRETCH = 30.0
 _OVERALL = 1e4
@@ -38,7 +40,8 @@ def unstable_stretch(
     spectra = np.linalg.eigvals(matrices).astype(np.complex128)
     roots = spectra[np.arange(len(times)), spectra.real.argmax(axis=1)]
     outside = roots.real > _ON_THE_AXIS * np.abs(spectra).max(axis=1)
-    if outside.all() and (held or not roots.imag.any()):
+    noticeable = np.trapezoid(roots.real, times) > np.log(_THROUGHOUT)
+    if outside.all() and noticeable and (held or not roots.imag.any()):
         return complex(roots[0]), float(times[0])
     edges = np.flatnonzero(np.diff(outside, prepend=False, append=False)).reshape(-1, 2)
     for first, last in edges:

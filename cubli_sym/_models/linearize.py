@@ -7,7 +7,8 @@ from collections.abc import Mapping, Sequence
 import sympy as sp
 
 from cubli_sym._algebra.derivative import partial
-from cubli_sym._algebra.rational import element, exact_matrices, factored_matrix, field_of, solved
+from cubli_sym._algebra.rational import element, field_of
+from cubli_sym._algebra.rational_factors import factored_matrix
 from cubli_sym._algebra.rational_rows import Elimination, expression_of
 from cubli_sym._algebra.symbols import (
     TIME,
@@ -20,7 +21,7 @@ from cubli_sym._algebra.symbols import (
 )
 from cubli_sym._errors import InputError, InversionError, ModelError, listed, unknown_name
 from cubli_sym._models.equations import EquationModel
-from cubli_sym._models.frequency import exact_transfer
+from cubli_sym._models.frequency import exact_transfer, input_change
 from cubli_sym._models.model import Known, Model
 from cubli_sym._models.pointwise import exact_values, without_long_numbers
 from cubli_sym._models.slopes import Slopes
@@ -80,16 +81,13 @@ def sensitivity_filter(
     model: Model, parameter: sp.Symbol, outputs: Sequence[str], known: Known
 ) -> sp.Matrix:
     """Return F with dU/dp = F U, for the input U that holds the outputs fixed."""
-    plant = exact_transfer(model, outputs, known, numeric=False).to_Matrix()
     subject = f"the transfer matrix from {listed(model.inputs)} to {listed(outputs)}"
-    if not plant.is_square:
+    if len(outputs) != len(model.inputs):
         raise InversionError(f"{subject} is not square. Name one output for each input.")
-    # G U = Y, and Y does not depend on p.
-    change = plant.applyfunc(lambda entry: -partial(entry, parameter))
-    found = solved(*exact_matrices(plant, change, laplace=True))
+    found = input_change(model, parameter, outputs, known)
     if found is None:
         raise InversionError(f"{subject} is singular. Name outputs that move independently.")
-    return factored_matrix(found)
+    return found
 
 
 def _operating_point(model: Model, at: Mapping[str, sp.Expr]) -> dict[sp.Symbol, sp.Expr]:

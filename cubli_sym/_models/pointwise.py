@@ -18,7 +18,7 @@ from cubli_sym._program.steps import Let, Linear, Step
 
 # Beyond this many parts a formula is multiplied out and rounded: each step would double it.
 _LONGEST = 24
-_MOST_TERMS = 1000
+_MOST_TERMS = 500
 _MOST_IRRATIONAL = 4
 _RESIDUE = 1e-40
 

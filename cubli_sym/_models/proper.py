@@ -25,6 +25,7 @@ from cubli_sym._program.program import Program
 from cubli_sym._program.steps import Let, State, Step
 
 _FAR = 10
+_NOISE = 1e-4
 
 
 def proper_inverse(model: Model, inverse: Dynamics, method: Proper, names: Names) -> Dynamics:
@@ -42,7 +43,7 @@ def proper_inverse(model: Model, inverse: Dynamics, method: Proper, names: Names
     for (name, output), lag in zip(inverse.inputs.items(), lags, strict=True):
         order = max((order_of(x) for x in read if stem_of(x) == output.name), default=0)
         steps += _lagged(output, wanted[name], lag, order, isinstance(model, TransferModel))
-        used += [lag] if order else []
+        used += [(lag, order)] if order else []
     guard = _FarPoles(tuple(dict.fromkeys(used)), tuple(x.target for x in program.states), model)
     return Dynamics(
         Program((*steps, *program.steps), (x.name for x in wanted.values())),
@@ -70,14 +71,15 @@ def _lagged(
 
 @dataclass(frozen=True)
 class _FarPoles:
-    """Warns where the added poles are not far from the plant's own, taken at the start."""
+    """Warns where the added poles are too near the plant's own, taken at the start, or too far."""
 
-    lags: tuple[sp.Expr, ...]
+    #: Each time constant, and how many poles have it.
+    lags: tuple[tuple[sp.Expr, int], ...]
     internal: tuple[sp.Symbol, ...]
     model: Model
 
     def check(self, evaluation: Evaluation) -> None:
-        lags = [evaluation.constant(lag) for lag in self.lags]
+        lags = [evaluation.constant(lag) for lag, _ in self.lags]
         if not lags:
             return
         if min(lags) <= 0:
@@ -99,6 +101,13 @@ class _FarPoles:
                 f"constant of about {1 / (100 * fastest):.2g}.",
                 stacklevel=2,
             )
+        for lag, (_, order) in zip(lags, self.lags, strict=True):
+            if 0 < fastest * lag < (np.finfo(float).eps / _NOISE) ** (1 / order):
+                warnings.warn(
+                    f"{order} poles at s = {-1 / lag:.4g} magnify rounding to more than "
+                    f"{_NOISE:g} of the input. Take a longer time constant, or method=Exact().",
+                    stacklevel=2,
+                )
 
 
 def _fastest(evaluation: Evaluation, program: Program, states: tuple[sp.Symbol, ...]) -> float:

@@ -9,7 +9,8 @@ from dataclasses import dataclass
 import sympy as sp
 
 from cubli_sym._algebra.names import Names
-from cubli_sym._algebra.rational import proper_fraction
+from cubli_sym._algebra.rational import exact_matrices, proper_fraction
+from cubli_sym._algebra.rational_factors import factored_matrix
 from cubli_sym._algebra.rational_states import StateSpace, minimal, realised
 from cubli_sym._algebra.symbols import (
     LAPLACE,
@@ -116,7 +117,8 @@ class TransferModel(Model):
             rates, readings = space.formulas()
             sides = zip([*map(rate, space.states), *space.outputs], rates + readings, strict=True)
         else:
-            sides = zip(space.outputs, self.matrix * sp.Matrix(space.inputs), strict=True)
+            plant = factored_matrix(exact_matrices(self.matrix, laplace=True)[0])
+            sides = zip(space.outputs, plant * sp.Matrix(space.inputs), strict=True)
         return Program(), tuple(sides)
 
     @functools.cached_property

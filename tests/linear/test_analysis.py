@@ -32,6 +32,7 @@ def test_coupled_masses_have_their_known_poles_and_zeros():
 
 def test_poles_stay_symbolic_without_values():
     assert set(linear.poles(cs.System("x'' = a^2*x + u", inputs=["u"]))) == {a, -a}
+    assert linear.poles(cs.System("2*x'' + 4*a*x' + 2*a^2*x = u", inputs=["u"])) == [-a, -a]
     with pytest.raises(cs.NoClosedFormError, match="Give values to a"):
         linear.poles(cs.System("x''' + a*x' + x = u", inputs=["u"]))
 
@@ -110,18 +111,18 @@ def test_a_bad_operating_point_is_refused(equation, at, cause):
 def test_the_channels_equal_the_matrix_form():
     plant = cs.System.from_transfer_function(COUPLED, **TWO)
     found = linear.channels(plant, OUTPUTS, gains=["k", "10*(s + 1)/s"])
-    point = {s: sp.Rational(3, 7), a: 2, b: 5, c: 11, k: 13}
+    point = {s: sp.Rational(3, 7), a: sp.S(2), b: sp.S(5), c: sp.S(11), k: sp.S(13)}
     gains = sp.diag(k, 10 * (s + 1) / s)
     matrix = sp.Matrix([[c / (s + a), 1 / (s + 3)], [1 / (s + 2), 2 / (s + b)]])
-    loop = sp.eye(2) + matrix * gains
-    inputs = gains * loop.adjugate() / loop.det(method="berkowitz")
-    assert (found.gamma - (s + a) * (s + b) / (2 * c * (s + 2) * (s + 3))).subs(point) == 0
-    assert (found.h1 - k * c / (s + a + k * c)).subs(point) == 0
+    (l11, l12), (l21, l22) = (sp.eye(2) + matrix * gains).tolist()
+    inputs = gains * sp.diag(l22, l11) / (l11 * l22 - l12 * l21)
+    assert (found.gamma - (s + a) * (s + b) / (2 * c * (s + 2) * (s + 3))).xreplace(point) == 0
+    assert (found.h1 - k * c / (s + a + k * c)).xreplace(point) == 0
     for i, channel in enumerate((found.C1, found.C2)):
-        assert (gains[i, i] / (1 + channel) - inputs[i, i]).subs(point) == 0
+        assert (gains[i, i] / (1 + channel) - inputs[i, i]).xreplace(point) == 0
         for p in (a, k):
             ratio = inputs[i, i].diff(p) / inputs[i, i]
-            assert (found.sensitivity_filter(p)[i] - ratio).subs(point) == 0
+            assert (found.sensitivity_filter(p)[i] - ratio).xreplace(point) == 0
     assert pickle.loads(pickle.dumps(found)) == found
     assert "gamma" in repr(found) and "C2" in found._repr_html_()
 

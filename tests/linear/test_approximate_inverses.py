@@ -31,10 +31,10 @@ def test_a_proper_inverse_lags_a_saw_tooth_by_its_time_constant():
 
 @pytest.mark.parametrize("order", [1, 3, 5])
 def test_just_the_poles_that_are_needed_are_added(order):
-    times = np.linspace(0, 0.02, 21)
+    times = np.linspace(0, 0.2, 21)
     plant = siso(f"(s + 2)/(s + 1)^{order + 1}")
-    y = plant.invert(STEP, method=cs.Proper(1e-3)).sample(times)["y"]
-    assert y == pytest.approx(gammainc(order, times / 1e-3), abs=1e-9)
+    y = plant.invert(STEP, method=cs.Proper(0.01)).sample(times)["y"]
+    assert y == pytest.approx(gammainc(order, times / 0.01), abs=1e-9)
 
 
 def test_a_plant_with_feedthrough_needs_none():
@@ -69,6 +69,11 @@ def test_an_added_pole_near_the_plants_own_gives_a_warning(plant, motion):
     with warnings.catch_warnings():
         warnings.simplefilter("error")
         plant.invert(motion, method=cs.Proper(0.001))
+
+
+def test_so_do_poles_so_far_out_that_rounding_shows():
+    with pytest.warns(UserWarning, match="4 poles at s = -1e.04 magnify rounding"):
+        siso("1/(s + 1)^4").invert(RAMP, method=cs.Proper(1e-4))
 
 
 def test_a_proper_inverse_does_not_hide_an_unstable_zero():

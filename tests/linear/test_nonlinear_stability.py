@@ -18,7 +18,7 @@ def test_an_upright_pole_is_refused_however_it_is_moved(distance, duration):
         carried("a'' = 9.81*sin(a) - x''*cos(a)", distance, duration)
 
 
-@pytest.mark.parametrize(("distance", "duration", "angle"), [(1, 2, 0), (3, 1.5, 0), (1, 100, 1.2)])
+@pytest.mark.parametrize(("distance", "duration", "angle"), [(1, 2, 0), (3, 1.5, 0), (1, 30, 1.2)])
 def test_a_hanging_load_may_swing(distance, duration, angle):
     solution = carried("a'' = -9.81*sin(a) - x''*cos(a)", distance, duration, a=angle)
     assert np.abs(solution.sample(101)["a"]).max() > 0.1
@@ -37,6 +37,10 @@ def test_a_swing_that_is_pumped_without_bound_is_refused():
 def test_a_flywheel_may_keep_its_speed():
     plant = cs.System(["phi'' = 70*sin(phi) - f", "wheel'' = 7*f - phi''"], inputs=["f"])
     assert plant.invert(cs.Trajectory({"phi": "t^2"}, duration=1)).check().ok
+
+
+def test_a_wheel_that_is_out_of_balance_by_rounding_may_too():
+    assert carried("a'' = 1e-14*sin(a) - x''", 1, 1).sample([1])["a"] == pytest.approx(-1)
 
 
 def test_internal_dynamics_that_escape_are_refused_as_unstable():

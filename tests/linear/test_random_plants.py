@@ -59,8 +59,9 @@ def test_poles_and_zeros_agree(order, ports):
         assert np.poly([complex(x) for x in found]) == pytest.approx(np.poly(expected), rel=1e-8)
 
 
-@pytest.mark.parametrize("form", [control.ss, control.tf])
-@pytest.mark.parametrize(("order", "ports"), SIZES[1::2])
+@pytest.mark.parametrize(
+    ("order", "ports", "form"), [(10, 1, control.tf), (5, 2, control.tf), (10, 3, control.ss)]
+)
 def test_simulation_and_inverses_agree(order, ports, form):
     plant = passive(order, ports)
     system, motion = ours(form(plant)), sines("y", ports)

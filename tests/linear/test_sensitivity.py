@@ -44,6 +44,29 @@ def test_a_matrix_filter_multiplies_the_inputs_from_the_left():
         plant.sensitivity_filter("a", ["y"])
 
 
+def test_a_filter_stays_symbolic_in_a_dozen_parameters():
+    def pull(i, j):
+        return f"k{max(i, j)}*({f'x{j}' if j >= 0 else 0} - x{i})"
+
+    chain = cs.System(
+        [
+            f"m{i}*x{i}'' + c{i}*x{i}' = {pull(i, i - 1)} + {pull(i, i + 1) if i < 3 else 'u'}"
+            for i in range(4)
+        ],
+        inputs=["u"],
+    )
+    plant, k1 = chain.transfer_matrix(["x3"])[0], sp.Symbol("k1")
+    point = {x: sp.S(k + 2) for k, x in enumerate(sorted(plant.free_symbols, key=str))}
+    found = chain.sensitivity_filter(k1, ["x3"])[0]
+    assert found.xreplace(point) == (-plant.diff(k1) / plant).xreplace(point)
+
+
+def test_a_parameter_may_stand_under_a_root():
+    plant = cs.System.from_transfer_function("1/(s + sqrt(a))", inputs=["u"], outputs=["y"])
+    root = sp.sqrt(sp.Symbol("a"))
+    assert plant.sensitivity_filter("a", ["y"])[0] == 1 / (2 * root * (s + root))
+
+
 def test_a_singular_plant_has_no_filter():
     plant = cs.System(["x' = u + a*v", "w' = x"], inputs=["u", "v"])
     with pytest.raises(cs.InversionError, match="singular"):

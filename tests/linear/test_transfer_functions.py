@@ -134,6 +134,11 @@ def test_a_matrix_of_the_wrong_shape_is_refused(given):
         siso(given)
 
 
+def test_a_formula_that_multiplies_out_to_a_million_terms_is_refused():
+    with pytest.raises(cs.NoClosedFormError, match="more than 5000 terms"):
+        siso("/".join(["1", *(f"(s + p{k})" for k in range(20))]))
+
+
 def test_an_input_and_an_output_cannot_share_a_name():
     with pytest.raises(cs.InputError, match="different names"):
         cs.System.from_transfer_function("1/s", inputs=["u"], outputs=["u"])
