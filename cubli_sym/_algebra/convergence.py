@@ -39,6 +39,8 @@ def converged_integral(integrand: Callable[[mpf], mpf], points: Sequence[mpf]) -
     size = _typical_size(integrand, panels)
     pending = [(low, high, 0) for low, high in panels]
     tolerance = mp.eps * 1024
+    if not _sharply_placed(integrand, points, 1024 * tolerance * size):
+        return mp.nan
     total = mp.zero
     for _ in range(_MOST_PANELS + len(panels)):
         low, high, halvings = pending.pop()
@@ -72,6 +74,21 @@ def switches(branch_at: Callable[[mpf], object], low: mpf, high: mpf) -> list[mp
     return found
 
 
+def _sharply_placed(integrand: Callable[[mpf], mpf], points: Sequence[mpf], error: mpf) -> bool:
+    """Return whether the rounding of the points is harmless. It could step past a pole."""
+    reach = max(map(abs, filter(mpmath.isfinite, points)), default=0)
+    for panel in itertools.pairwise(range(len(points))):
+        for here, there in (panel, panel[::-1]):
+            point, is_limit = points[here], here in (0, len(points) - 1)
+            if is_limit and (mpmath.isinf(point) or mpf(point, prec=mp.prec // 2) == point):
+                continue
+            blur = 4 * mp.eps * (abs(point) if is_limit else reach)
+            beside = integrand(point + blur * mpmath.sign(points[there] - point))
+            if abs(beside) * blur > error:
+                return False
+    return True
+
+
 def _inner_point(low: mpf, high: mpf, share: mpf) -> mpf:
     if mpmath.isinf(low) and mpmath.isinf(high):
         return mpmath.sign(high) * mpmath.tan(mp.pi * (share - 0.5))
@@ -99,7 +116,7 @@ def _panel(
         return mp.zero, mp.zero
     try:
         value, error, tails = _tanh_sinh(lambda x: integrand(x) / size, low, high)
-        if tolerance < tails < mpmath.root(tolerance, 5):
+        if tolerance < tails / max(1, abs(value)) < mpmath.root(tolerance, 5):
             # A singular end needs nodes nearer to it than the working precision can place.
             with mp.extraprec(4 * mp.prec):
                 value, error, tails = _tanh_sinh(lambda x: integrand(x) / size, low, high)

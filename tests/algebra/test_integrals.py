@@ -74,6 +74,17 @@ def test_a_pole_that_cancels_is_no_pole():
     assert integrate((t - b) / (t - a), (t, 0, 1)).subs({a: HALF, b: HALF}) == 1
 
 
+def test_a_half_line_converges_only_clear_of_the_poles():
+    result = integrate(1 / (t**2 + a), (t, 0, sp.oo))
+    assert [result.subs(a, x) for x in (4, 0, -4)] == [sp.pi / 4, sp.nan, sp.nan]
+
+
+def test_a_fourier_coefficient_has_one_special_harmonic():
+    k = sp.Symbol("k", integer=True)
+    result = integrate(t**2 * sp.cos(k * sp.pi * t), (t, 0, 1))
+    assert result == sp.Piecewise((2 * (-1) ** k / (sp.pi * k) ** 2, sp.Ne(k, 0)), (THIRD, True))
+
+
 def test_a_symbolic_limit_gives_a_real_formula():
     y, top = sp.symbols("y top")
     result = integrate(1 / (150 - y / 2), (y, 0, top))

@@ -63,6 +63,8 @@ def test_sums_and_integrals_converge(whole, expected):
         sp.Max(sp.log(x - 1), 0),
         sp.Integral(1 / (y - x / 7), (y, 0, 1)),
         sp.Integral(1 / y, (y, 0, 1)),
+        sp.Integral(sp.tan(y), (y, 0, sp.pi / 2)),
+        sp.Integral(sp.Heaviside(y) / y, (y, -1, 1)),
         sp.Sum(x / n, (n, 1, sp.oo)),
     ],
     ids=str,

@@ -5,11 +5,13 @@ from __future__ import annotations
 import contextlib
 import inspect
 import itertools
+import math
 import sys
 import threading
 import time
 from collections.abc import Iterator
 from types import FrameType
+from typing import Any
 
 _CALLS_BETWEEN_LOOKS = 512
 _state = threading.local()
@@ -20,33 +22,51 @@ class TooMuchWorkError(BaseException):
 
 
 @contextlib.contextmanager
-def budget(seconds: float) -> Iterator[None]:
-    """Raise `TooMuchWorkError` in the block once this thread has worked for `seconds`.
+def deadline(seconds: float) -> Iterator[None]:
+    """Make `check_deadline` raise once this thread has worked for `seconds` in the block.
 
-    Python runs about half as fast meanwhile, so the methods whose cost is bounded by the size of
-    their input do without. An inner budget never outlasts an outer one.
+    An inner deadline never outlasts an outer one.
     """
-    outer = getattr(_state, "deadline", float("inf"))
-    deadline = min(outer, time.thread_time() + seconds)
-    if time.thread_time() > deadline:
-        raise TooMuchWorkError
-    calls = itertools.cycle(range(_CALLS_BETWEEN_LOOKS))
-
-    def watch(frame: FrameType, event: str, _: object) -> None:
-        due = event == "call" and not next(calls) and time.thread_time() > deadline
-        if due and _may_interrupt(frame):
-            raise TooMuchWorkError
-
-    previous = sys.getprofile()
-    _state.deadline = deadline
-    sys.setprofile(watch)
+    check_deadline()
+    outer = getattr(_state, "deadline", math.inf)
+    _state.deadline = min(outer, time.thread_time() + seconds)
     try:
         yield
     finally:
-        sys.setprofile(previous if callable(previous) else None)
-        if hasattr(previous, "enable"):  # cProfile's hook can be put back only by its own method
-            previous.enable()  # type: ignore[union-attr]
         _state.deadline = outer
+
+
+def check_deadline() -> None:
+    if _is_late():
+        raise TooMuchWorkError
+
+
+def _is_late() -> bool:
+    return time.thread_time() > getattr(_state, "deadline", math.inf)
+
+
+@contextlib.contextmanager
+def budget(seconds: float) -> Iterator[None]:
+    """Set a `deadline` that interrupts SymPy too.
+
+    Python runs about half as fast meanwhile, so the methods whose cost is bounded by the size of
+    their input do without.
+    """
+    calls = itertools.cycle(range(_CALLS_BETWEEN_LOOKS))
+
+    def watch(frame: FrameType, event: str, _: object) -> None:
+        if event == "call" and not next(calls) and _is_late() and _may_interrupt(frame):
+            raise TooMuchWorkError
+
+    previous: Any = sys.getprofile()
+    with deadline(seconds):
+        sys.setprofile(watch)
+        try:
+            yield
+        finally:
+            sys.setprofile(previous if callable(previous) else None)
+            if hasattr(previous, "enable"):  # cProfile's hook goes back only by its own method
+                previous.enable()
 
 
 def _may_interrupt(frame: FrameType) -> bool:

@@ -9,7 +9,7 @@ from collections.abc import Callable
 import sympy as sp
 
 from cubli_sym._algebra.integrals.borrowed import borrowed_integral
-from cubli_sym._algebra.integrals.budget import TooMuchWorkError
+from cubli_sym._algebra.integrals.budget import TooMuchWorkError, check_deadline
 from cubli_sym._algebra.integrals.exponential import exponential_integral, is_exponential
 from cubli_sym._algebra.integrals.jacobi import jacobi_integral
 from cubli_sym._algebra.integrals.piecewise import piecewise_integral
@@ -28,6 +28,8 @@ _MOST_KERNELS = 500
 
 def definite(integrand: sp.Expr, span: Span) -> sp.Expr:
     """Return the integral: closed where a family applies, and an `Integral` for the rest."""
+    # Python drops the hook of a budget when it fires, though the error may be caught inside it.
+    check_deadline()
     if span.low == span.high or integrand == 0:
         return sp.S.Zero
     if integrand is sp.nan:

@@ -6,6 +6,7 @@ from typing import Any
 
 import sympy as sp
 
+from cubli_sym._algebra.integrals.budget import deadline
 from cubli_sym._algebra.integrals.dispatch import definite
 from cubli_sym._algebra.integrals.span import Span
 from cubli_sym._algebra.names import Formula, Names, exact, name_of
@@ -13,6 +14,7 @@ from cubli_sym._algebra.symbols import parts_of
 from cubli_sym._errors import InputError
 
 _VARIABLE = sp.Dummy("x", real=True)
+_SECONDS = 20.0
 
 
 def integrate(expr: Formula, limits: tuple[sp.Symbol | str, Formula, Formula]) -> sp.Expr:
@@ -103,7 +105,12 @@ def _in_real_symbols(expr: sp.Expr, x: sp.Symbol, low: sp.Expr, high: sp.Expr) -
         outer[inner[name]] = name
     span = Span(_VARIABLE, low.xreplace(inner), high.xreplace(inner))
     integrand = expr.xreplace(inner | {x: _VARIABLE})
-    if integrand.has(sp.I):
-        real, imaginary = integrand.as_real_imag()
-        return (definite(real, span) + sp.I * definite(imaginary, span)).xreplace(outer)
-    return definite(integrand, span).xreplace(outer)
+    if not integrand.has(sp.I):
+        return _in_time(integrand, span).xreplace(outer)
+    real, imaginary = integrand.as_real_imag()
+    return (_in_time(real, span) + sp.I * _in_time(imaginary, span)).xreplace(outer)
+
+
+def _in_time(integrand: sp.Expr, span: Span) -> sp.Expr:
+    with deadline(_SECONDS):
+        return definite(integrand, span)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import sympy as sp
 
-from cubli_sym._algebra.integrals.budget import TooMuchWorkError
+from cubli_sym._algebra.integrals.budget import TooMuchWorkError, check_deadline
 from cubli_sym._algebra.integrals.conditions import nonzero, positive
 from cubli_sym._algebra.integrals.polynomial import polynomial_integral
 from cubli_sym._algebra.integrals.rings import Polynomials, compact, value_at
@@ -50,6 +50,7 @@ def exponential_integral(terms: dict[sp.Expr, sp.Expr], span: Span) -> sp.Expr:
         waves = {_ONE: sp.S.One}
         for factor, count in _whole_powers(kernel):
             for _ in range(count):
+                check_deadline()
                 waves = _product(waves, _factor_waves(factor, span) or {})
         for wave, weight in waves.items():
             gathered[wave.growth, wave.angle][wave.is_sine] += weight * polynomial
@@ -125,6 +126,7 @@ class Oscillation:
         return compact(self.angle.diff(self.span.x))
 
     def integral(self) -> sp.Expr:
+        check_deadline()
         span = self.span
         if not span.is_finite:
             return self._to_infinity()

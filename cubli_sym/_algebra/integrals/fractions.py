@@ -78,6 +78,8 @@ def _of_reciprocal(quadratic: sp.Expr, span: Span) -> sp.Expr:
         sign = min(map(sp.sign, outer), key=lambda sign: not sign.is_number)
         angle = sp.atan2(span.length * width, sign * middle)
         branches.append((sign * angle / width, oscillating))
+    if middle == 0:  # the quadratic has no root in the span only if it has none at all
+        return sp.Piecewise(*branches) if branches else sp.nan
     if creeping is not sp.false:
         branches.append((sp.atanh(span.length * gap / middle) / gap, creeping))
     return sp.Piecewise(*branches, (span.length / middle, True))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import sympy as sp
 from sympy.logic.boolalg import Boolean
 
-from cubli_sym._algebra.integrals.budget import budget
+from cubli_sym._algebra.integrals.budget import TooMuchWorkError, budget
 from cubli_sym._algebra.integrals.conditions import (
     divisors,
     nonzero,
@@ -21,6 +21,7 @@ from cubli_sym._algebra.integrals.stable import by_beta_means, cancels, hyp2f1
 from cubli_sym._algebra.integrals.unevaluated import divergence
 
 _SECONDS = 6.0
+_MOST_ORDER = 200
 
 
 def rational_integral(integrand: sp.Expr, span: Span, integrator: Integrator) -> sp.Expr | None:
@@ -41,6 +42,8 @@ def rational_integral(integrand: sp.Expr, span: Span, integrator: Integrator) ->
 def _over_line(
     numerator: sp.Expr, base: sp.Expr, order: int, span: Span, integrator: Integrator
 ) -> sp.Expr:
+    if order > _MOST_ORDER:
+        raise TooMuchWorkError
     x, integrand = span.x, numerator / base**order
     constant, shape = span.on_unit_interval(numerator).as_independent(x, as_Add=False)
     start, slope = span.line(span.on_unit_interval(base)) or (sp.nan, sp.nan)
@@ -151,7 +154,8 @@ def _to_infinity(integrand: sp.Expr, span: Span, integrator: Integrator) -> sp.E
     x = span.x
     if span.low.is_infinite and span.high.is_infinite:
         halves = Span(x, span.low, sp.S.Zero), Span(x, sp.S.Zero, span.high)
-        return sp.Add(*(integrator(integrand, half) for half in halves))
+        total = sp.Add(*(integrator(integrand, half) for half in halves))
+        return None if total.has(sp.Integral) else total
     near, far, sign = (
         (span.low, span.high, 1) if span.high.is_infinite else (span.high, span.low, -1)
     )

@@ -31,11 +31,13 @@ KUMMER_REACH = 12
 def cancels(size: sp.Expr, degree: int, *, can_vanish: bool) -> bool:
     """Return whether a form that divides by ``size**degree`` should have a stable one beside it.
 
-    A low degree loses few digits, and keeps the formula of the textbooks.
+    A low degree loses few digits, and a whole number, such as that of a harmonic, is not small.
+    Both keep the formula of the textbooks.
     """
     if size.is_number:
         return bool(abs(size).evalf(3) ** (degree + 1) < 10.0**-_DIGITS_THAT_EVALF_RECOVERS)
-    return degree >= (2 if can_vanish else 4)
+    is_whole = all(name.is_integer for name in size.free_symbols)
+    return not is_whole and degree >= (2 if can_vanish else 4)
 
 
 def by_beta_means(
