@@ -25,7 +25,7 @@ bench: $(VENV)/.has-bench
 	$(BIN)/python -m benchmarks --scale 10
 
 notebooks: $(VENV)/.has-test
-	$(BIN)/jupyter-execute --inplace --NbClientApp.record_timing=False notebooks/*.ipynb
+	$(BIN)/python notebooks/refresh.py
 
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)

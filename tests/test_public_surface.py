@@ -42,7 +42,8 @@ def signature(thing):
     if not callable(thing) or isinstance(thing, sp.Basic):
         return ""
     whole = inspect.signature(thing)
-    bare = [x.replace(annotation=x.empty) for x in whole.parameters.values() if x.name != "self"]
+    public = (x for x in whole.parameters.values() if x.name != "self" and x.name[0] != "_")
+    bare = [x.replace(annotation=x.empty) for x in public]
     return str(whole.replace(parameters=bare, return_annotation=whole.empty))
 
 

@@ -20,6 +20,7 @@ from cubli_sym._render.steps import Steps, step_equations
 Equation = tuple[sp.Expr, sp.Expr]
 
 _MOST_IN_A_NOTEBOOK = 10
+_MOST_SYMBOLS_IN_AN_INTEGRAL = 4
 
 
 def closed_form(motion: Motion, expression: sp.Expr, *, inline: bool = False) -> sp.Expr:
@@ -136,7 +137,7 @@ def _condensed(motion: Motion, program: Program, wanted: list[sp.Symbol]) -> lis
             return step.mapped(
                 lambda x: closed(x, kept | signals - program.dependents(step.targets))
             )
-        if isinstance(step, Quad) and program.pruned([quantity], given=named).states:
+        if isinstance(step, Quad) and _reads_better_open(program.pruned([quantity], given=named)):
             return step.mapped(lambda x: closed(x, kept | signals))
         return Let(quantity, closed(quantity, kept - {quantity}))
 
@@ -148,6 +149,11 @@ def _condensed(motion: Motion, program: Program, wanted: list[sp.Symbol]) -> lis
             steps |= dict.fromkeys(step.defines, step)
             pending += [x for x in step.reads if x in program.definitions and x not in named]
     return list(dict.fromkeys(steps.values()))
+
+
+def _reads_better_open(integral: Program) -> bool:
+    """In many symbols, the closed form of an integral runs to pages."""
+    return bool(integral.states) or len(integral.free) > _MOST_SYMBOLS_IN_AN_INTEGRAL
 
 
 def _equations(steps: Sequence[Step]) -> list[Equation]:

@@ -60,6 +60,7 @@ def inverted(
     starts = _read_initial(initial, names)
     known = Known({**motion.values, **plant.values}, _start_numbers(motion, outputs, starts))
     dynamics = inverse_dynamics(model, outputs, method, known, names)
+    starts = {name: start for name, start in starts.items() if name not in dynamics.seeds}
 
     assert motion.duration is not None
     demands = [motion.signals[name] for name in dynamics.inputs]
@@ -112,6 +113,7 @@ def simulated(plant: Plant, motion: Motion, initial: Any, tolerance: float, *, o
     starts = _read_initial(initial, names)
     shared = [name for name in model.signals if name in motion.signals]
     dynamics = model.forward(Known(plant.values, _start_numbers(motion, shared, starts)))
+    starts = {name: start for name, start in starts.items() if name not in dynamics.seeds}
     begins = state_starts(dynamics, motion, starts, own=own)
 
     assert motion.duration is not None

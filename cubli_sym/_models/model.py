@@ -37,6 +37,8 @@ class Dynamics:
     starts
         For a forward state that is no signal: its value in terms of the system's signals, so that
         a simulation can start on a given trajectory.
+    seeds
+        The names in ``initial`` that the model has used as first guesses, by way of `Known`.
     guards
         Checked on the solution, whose program holds these steps under the same symbols.
     """
@@ -46,6 +48,7 @@ class Dynamics:
     signals: Mapping[str, sp.Symbol]
     starts: Mapping[sp.Symbol, sp.Expr] = field(default_factory=dict)
     guards: tuple[Guard, ...] = ()
+    seeds: frozenset[str] = frozenset()
 
 
 @dataclass(frozen=True)

@@ -19,6 +19,7 @@ from cubli_sym._program.steps import At, Let, Linear, Quad, State, Step
 #: Nodes of a formula, where a part that is constant in time counts as one.
 MOST_NODES = 10_000
 _MOST_NODES_IN_ALL = 500_000
+_MOST_SHORT_NODES = 80
 _MOST_UNKNOWNS = 5
 
 
@@ -36,7 +37,7 @@ def inlined(
     cut = completed(program, [expression]).pruned([expression], given=keep)
     inliner = _Inliner(cut, positive)
     inliner.run(cut.steps)
-    return inliner.filled(expression)
+    return inliner.finished(expression)
 
 
 class _Inliner:
@@ -45,19 +46,32 @@ class _Inliner:
         self._positive = positive
         self._formulas: dict[sp.Symbol, sp.Expr] = {}
         self._sizes: dict[sp.Basic, tuple[int, int, bool]] = {}
+        # Long constants go in last, so that integrating and multiplying see them as symbols.
+        self._long: dict[sp.Symbol, sp.Expr] = {}
         self._open_states: set[sp.Symbol] = set()
 
     def run(self, steps: Sequence[Step]) -> None:
         for step in steps:
-            if step.defines[0] not in self._formulas:
-                self._formulas.update(zip(step.defines, self._solved(step), strict=True))
+            if step.defines[0] in self._formulas or step.defines[0] in self._long:
+                continue
+            for target, formula in zip(step.defines, self._solved(step), strict=True):
+                _, size, varies = self._size(formula)
+                is_long = not varies and size > _MOST_SHORT_NODES
+                (self._long if is_long else self._formulas)[target] = formula
+
+    def finished(self, expression: sp.Expr) -> sp.Expr:
+        formula, self._formulas = self.filled(expression), {}
+        for target, constant in self._long.items():
+            self._formulas[target] = self.filled(constant)
+        return self.filled(formula)
 
     def filled(self, expression: sp.Expr) -> sp.Expr:
         known = {x: self._formulas[x] for x in symbols_in(expression) if x in self._formulas}
-        varying, in_all, _ = self._size(expression.xreplace(known))
+        formula = expression.xreplace(known)
+        varying, in_all, _ = self._size(formula)
         if varying > MOST_NODES or in_all > _MOST_NODES_IN_ALL:
             raise _none(f"as one formula it would be too large, with over {MOST_NODES:,} terms")
-        return expression.xreplace(known)
+        return formula
 
     def _size(self, part: sp.Basic) -> tuple[int, int, bool]:
         if part not in self._sizes:
