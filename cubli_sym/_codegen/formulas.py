@@ -9,6 +9,7 @@ import sympy as sp
 
 from cubli_sym._algebra.splines import spline
 from cubli_sym._algebra.symbols import TIME, parts_of
+from cubli_sym._codegen.collecting import collected
 from cubli_sym._codegen.factoring import Term, factored_sum, plain_sum
 from cubli_sym._codegen.functions import FUNCTIONS, SHARP
 from cubli_sym._codegen.graph import TRUTH_VALUED, Graph, Node, integer_power
@@ -83,7 +84,8 @@ class Formulas:
             nodes.insert(0, self._number(sp.Add(*numbers)))
         if sharp:
             return plain_sum(nodes, fuse=False)
-        return factored_sum([self._terms.get(node) or self._term([(node, 1)]) for node in nodes])
+        terms = [self._terms.get(node) or self._term([(node, 1)]) for node in nodes]
+        return factored_sum(collected(terms, self._graph.progress))
 
     def _product(self, factors: tuple[sp.Expr, ...], operands: list[_Task], sharp: bool) -> Node:
         numbers, above, below = [], [], []

@@ -1,4 +1,4 @@
-"""A hash-consed graph of scalar operations. It shares, folds and hoists, and never expands.
+"""A hash-consed graph of scalar operations. It shares, folds and hoists.
 
 Each node knows its `scope`: a bit for the sample if it depends on the time or an input, and a bit
 for each loop whose values it depends on. It is computed in the innermost of these, so whatever is
@@ -190,6 +190,8 @@ class Graph:
         self.nodes: dict[Hashable, Node] = {}
         self.tables: list[NDArray[np.float64]] = []
         self.function_names: dict[Node, str] = {}
+        #: t/duration, where it is known to lie in [0, 1].
+        self.progress: Node | None = None
         self.memo: dict[Hashable, Any] = {}
         self._next_bit = SAMPLE << 1
         self.zero, self.one = self.node(0), self.node(1)

@@ -103,6 +103,7 @@ def plan(source: Source, target: Target | None = None) -> Plan:
     last_checks = []
     if end is not None:
         time = (given > 0).pick(given, 0).at_most(end)
+        graph.progress = time / end
         # Summed steps overshoot the end by many roundings.
         inside = abs(given - time) <= max(1e-12, 4 * graph.epsilon) * end
         last_checks = [(~((end > 0) & end.is_finite()), _NO_DURATION), (~inside, _OUTSIDE)]

@@ -10,7 +10,7 @@ from typing import Any, Protocol
 import numpy as np
 import sympy as sp
 
-from cubli_sym._algebra.symbols import label_of, private, symbols_in
+from cubli_sym._algebra.symbols import label_of
 from cubli_sym._codegen.arrays import Array, address
 from cubli_sym._codegen.c_file import Interface, c_file
 from cubli_sym._codegen.plan import DOUBLE_EPSILON, SINGLE_EPSILON, Source, Target, plan
@@ -20,7 +20,6 @@ from cubli_sym._program.differentiate import completed
 from cubli_sym._program.program import Program
 from cubli_sym._program.steps import Let
 
-_END = private("end of the kernel")
 _PROBES = 65
 # How far an export may be from the kernel, relative to each output's peak.
 _AGREEMENT = 1e-8
@@ -59,11 +58,10 @@ class Constants(Protocol):
 class Setting:
     """A routine, prepared with the constants that it is handed at one set of values."""
 
-    def __init__(self, routine: Routine, constants: Mapping[sp.Symbol, float]) -> None:
-        self.routine, self.constants = routine, constants
+    def __init__(self, routine: Routine, constants: Mapping[sp.Symbol, float], end: float) -> None:
+        self.routine, self.constants, self.end = routine, constants, end
         self.work = routine.prepare(list(constants.values()))
         self.work_address = address(self.work)
-        self.end = constants.get(_END, math.inf)
 
 
 @dataclass(frozen=True)
@@ -87,18 +85,17 @@ class KernelSpec:
             )
         numbers, outputs = self.constants.at(values), tuple(self.outputs.values())
         inputs = tuple(self.inputs.values())
-        given = (x for x in self.constants.given(self.program, outputs) if x not in inputs)
+        timed = outputs if self.duration is None else (*outputs, self.duration)
+        given = (x for x in self.constants.given(self.program, timed) if x not in inputs)
         constants = {x: numbers.constant(x) for x in given}
-        if self.duration is not None:
-            constants[_END] = numbers.end
         routine = compile_routine(
             numbers.guided(self.program, outputs),
             inputs=inputs,
             parameters=tuple(constants),
             outputs=outputs,
-            duration=None if self.duration is None else _END,
+            duration=self.duration,
         )
-        return Setting(routine, constants)
+        return Setting(routine, constants, math.inf if self.duration is None else numbers.end)
 
     def jitted(self) -> Callable[..., int]:
         from cubli_sym._codegen.jitted import jitted_kernel
@@ -147,8 +144,8 @@ def _solves_constants(source: Source) -> bool:
 
 def _require_agreement(setting: Setting, source: Source, parameters: Array) -> None:
     """Refuse an export whose constants, worked out in float64, change what the kernel gives."""
-    formulas = [source.duration if x == _END else x for x in setting.constants]
-    if all(x in source.fixed or x not in source.program.definitions for x in symbols_in(*formulas)):
+    formulas = list(setting.constants)
+    if all(x in source.fixed or x not in source.program.definitions for x in formulas):
         return
     routine = Routine(
         plan(Source(source.program, (), source.parameters, formulas, fixed=source.fixed))

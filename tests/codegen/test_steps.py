@@ -218,6 +218,18 @@ def test_a_polynomial_takes_horners_form():
     assert routine.evaluate(routine.prepare([]), [2])[0, 0] == 4608
 
 
+@pytest.mark.parametrize("common", [ONE, u, (1 - u) ** 2 * u])
+def test_collected_polynomials_keep_their_digits_and_their_ends(kernel_of, common):
+    shapes = [a * (1 - u) ** 2 * (2 * u + 1), b * u**2 * (3 - 2 * u), -7 * u * (u - 1) ** 2 / 3]
+    formula = sp.Add(*(common * shape for shape in shapes), u * (1 - u) * sp.sin(u), u**9 * (1 - u))
+    kernel = kernel_of([formula], [Let(u, t / w)], values={a: 0.1, b: 0.7, w: 3.0}, end=w)
+    times = np.linspace(0, 3, 25)
+    exact = [float(formula.subs({a: 0.1, b: 0.7, u: sp.Rational(i, 24)})) for i in range(25)]
+    found = kernel(times)[:, 0]
+    np.testing.assert_allclose(found, exact, rtol=1e-14)
+    assert found[[0, -1]].tolist() == [0.1 * int(common.subs(u, 0)), 0.7 * int(common.subs(u, 1))]
+
+
 def test_split_functions_give_the_same_bits(kernel_of, monkeypatch):
     steps = [Root((u, v), (sp.sin(u) + v - w, u - sp.cos(v) * t), (ZERO, ZERO)), Let(w, sp.tanh(t))]
     times = np.linspace(0, 1, 21)
