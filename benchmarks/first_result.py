@@ -58,7 +58,9 @@ def kane(path: str) -> np.ndarray:
     method.kanes_equations(bodies, [(x.masscenter, -9.81 * x.mass * ground.z) for x in bodies])
     accelerations = sp.symbols(f"a:{model.nv}")
     efforts = method.mass_matrix * sp.Matrix(accelerations) - method.forcing
-    function = sp.lambdify([q, u, accelerations], efforts, cse=True, docstring_limit=0)
+    function = sp.lambdify(
+        [q, u, accelerations], efforts, cse=True, use_imps=False, docstring_limit=0
+    )
     return function(*state(model.nv)).ravel()
 
 

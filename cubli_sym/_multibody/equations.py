@@ -19,6 +19,8 @@ from cubli_sym._multibody.writer import Writer, dot
 
 # Beyond this many joints no closed form is short, and the attempt only costs time.
 _MOST_TEXTBOOK_JOINTS = 4
+# A constraint is differentiated several times over, so it must be shorter than an effort.
+_MOST_EFFORT_TERMS, _MOST_CONSTRAINT_TERMS = 80, 8
 
 
 @dataclass(frozen=True)
@@ -70,8 +72,10 @@ class Equations:
 
     def demands(self) -> list[sp.Expr]:
         """Return M q'' + c - passive: what actuators and loops must supply between them."""
-        pairs = enumerate(zip(self.readable(self.inertial()), self.passive(), strict=True), 1)
-        return [self.writer.let(f"phi_{i}", inertial - passive) for i, (inertial, passive) in pairs]
+        pairs = zip(
+            self._readable(self.inertial(), _MOST_EFFORT_TERMS), self.passive(), strict=True
+        )
+        return [self.writer.let(f"phi_{i}", a - b) for i, (a, b) in enumerate(pairs, 1)]
 
     def masses(self) -> Matrix:
         found = newton_euler.mass_matrix(self.tree, self._moments, self.writer)
@@ -79,12 +83,12 @@ class Equations:
             tuple(found.get((a, b), sp.S.Zero) for b in self.coordinates) for a in self.coordinates
         )
 
-    def readable(self, expressions: Sequence[sp.Expr]) -> list[sp.Expr]:
+    def _readable(self, expressions: Sequence[sp.Expr], most_terms: int) -> list[sp.Expr]:
         """Return expressions as a textbook has them, if the mechanism is small."""
         if len(self.tree.segments) > _MOST_TEXTBOOK_JOINTS:
             return list(expressions)
         rates = [rate(q, order) for q in self.coordinates for order in (1, 2)]
-        return closed_forms(self.writer, expressions, rates)
+        return closed_forms(self.writer, expressions, rates, most_terms)
 
     @functools.cached_property
     def constraints(self) -> tuple[Constraint, ...]:
@@ -92,7 +96,8 @@ class Equations:
         rows: list[Constraint] = []
         for loop in self.description.loops:
             frame = self.tree.junction(*loop.ends) if loop.ends else GROUND
-            for component, residual in enumerate(self.readable(self._residuals(loop, frame))):
+            residuals = self._readable(self._residuals(loop, frame), _MOST_CONSTRAINT_TERMS)
+            for component, residual in enumerate(residuals):
                 if residual != 0:
                     named = self.writer.let(f"h_{len(rows) + 1}", residual)
                     rows.append(Constraint(loop, component, frame, named))

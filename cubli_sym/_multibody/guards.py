@@ -69,7 +69,7 @@ class Regular:
 
 @dataclass(frozen=True)
 class Posed:
-    """The Jacobians of loops that stand still are regular. Moving loops are tracked instead."""
+    """The loops close, in a regular posture, from the start of the motion to its end."""
 
     jacobians: tuple[tuple[Matrix, Failure], ...]
     offsets: tuple[Vector, ...]
@@ -77,11 +77,14 @@ class Posed:
     def check(self, evaluation: Evaluation) -> None:
         for matrix, failure in self.jacobians:
             entries = [x for row in matrix for x in row]
-            if not any(map(evaluation.program.varies, entries)):
-                numbers = np.reshape(evaluation.constants(entries), (len(matrix), -1))
-                size = min(size_of(self.offsets, evaluation.values), 1.0)
-                if np.linalg.svd(numbers, compute_uv=False)[-1] < RANK_TOLERANCE * size:
-                    raise failure.error(0.0)
+            if any(map(evaluation.program.varies, entries)):
+                # Following the branch refuses what cannot be followed, and is needed anyway.
+                evaluation.guided(evaluation.program, entries)
+                continue
+            numbers = np.reshape(evaluation.constants(entries), (len(matrix), -1))
+            size = min(size_of(self.offsets, evaluation.values), 1.0)
+            if np.linalg.svd(numbers, compute_uv=False)[-1] < RANK_TOLERANCE * size:
+                raise failure.error(0.0)
 
 
 def _times(evaluation: Evaluation, expressions: Sequence[sp.Expr]) -> Array:

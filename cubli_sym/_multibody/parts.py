@@ -181,7 +181,7 @@ class Loop(_Part):
         return cls(name, "ball", (first, second))
 
     @classmethod
-    def rod(cls, name: str, first: Place, second: Place, *, length: Formula) -> Loop:
+    def rod(cls, name: str, first: Place, second: Place, length: Formula) -> Loop:
         """Keep two points `length` apart, by a massless rod whose tension is ``<name>.force``."""
         return cls(name, "rod", (first, second), length)
 

@@ -15,8 +15,9 @@ import sympy as sp
 
 from cubli_sym._multibody.writer import Writer, tidy
 
-_MOST_PRODUCTS = 12_000
-_MOST_TERMS = 80
+_MOST_PRODUCTS = 6_000
+# Each angle costs a sine and a cosine at every sample.
+_MOST_ANGLES = 12
 
 #: ``factor * cos(angle)``, or with the flag ``factor * sin(angle)``.
 _Term = tuple[sp.Expr, sp.Expr, bool]
@@ -28,7 +29,7 @@ class _TooLong(Exception):
 
 
 def closed_forms(
-    writer: Writer, expressions: Sequence[sp.Expr], rates: Collection[sp.Symbol]
+    writer: Writer, expressions: Sequence[sp.Expr], rates: Collection[sp.Symbol], most_terms: int
 ) -> list[sp.Expr]:
     """Return the expressions collected by products of `rates`, or unchanged where that is long."""
     expansion = _Expansion()
@@ -38,7 +39,8 @@ def closed_forms(
         found = [expansion.of(expression) for expression in expressions]
     except _TooLong:
         return list(expressions)
-    if any(len(series) > _MOST_TERMS for series in found):
+    angles = {angle for series in found for _, angle, _ in series}
+    if len(angles) > _MOST_ANGLES or any(len(series) > most_terms for series in found):
         return list(expressions)
     return [_collected(series, rates) for series in found]
 

@@ -50,7 +50,8 @@ class _Equations:
     """A root's residuals and Jacobian, at many times and trial values at once."""
 
     def __init__(self, evaluation: Evaluation, root: Root) -> None:
-        program = completed(evaluation.program, root.residuals)
+        needed = (*root.residuals, evaluation.duration)
+        program = completed(evaluation.program, needed).pruned(needed)
         body = program.body(root)
         inside = {x for step in (root, *body) for x in step.defines}
         parts = parts_of((*root.residuals, *(x for step in body for x in step.expressions)))
@@ -108,7 +109,8 @@ class _Equations:
         # Unknowns in unlike units inflate the entries, but not the eigenvalues.
         steady = _largest(change) < _MOST_CHANGE
         doubtful = ~steady & np.isfinite(_largest(change))
-        steady[doubtful] = _largest(abs(np.linalg.eigvals(change[doubtful]))) < _MOST_CHANGE / 4
+        radii = np.abs(np.linalg.eigvals(change[doubtful])).max(axis=1)
+        steady[doubtful] = radii < _MOST_CHANGE / 4
         return steady
 
     def require_simple(self, times: Array, points: Array) -> None:

@@ -1,6 +1,7 @@
 """Newton-Euler on open trees, against Pinocchio, Kane's method and hand calculations."""
 
 import pickle
+import re
 
 import numpy as np
 import pytest
@@ -70,6 +71,24 @@ def assert_agrees_with_pinocchio(path):
 def test_random_trees_agree_with_pinocchio(seed, tmp_path):
     (tmp_path / "tree.urdf").write_text(random_urdf(seed, 8))
     assert_agrees_with_pinocchio(tmp_path / "tree.urdf")
+
+
+def test_mimics_on_a_random_tree_project_its_dynamics(tmp_path):
+    text, path = random_urdf(0, 8), tmp_path / "tree.urdf"
+    path.write_text(text)
+    free = mb.read_urdf(path)
+    leader, follower = free.joints.index("j1"), free.joints.index(max(free.joints))
+    mimic = '<mimic joint="j1" multiplier="-1.5" offset="0.2"/>'
+    path.write_text(re.sub(f'(<joint name="{free.joints[follower]}".*?>)', rf"\1{mimic}", text))
+    spread = np.eye(len(free.joints))
+    offset = 0.2 * spread[follower]
+    spread[follower, leader] = -1.5
+    spread, tied = np.delete(spread, follower, axis=1), mb.read_urdf(path)
+    q, qd, qdd = np.random.default_rng(2).normal(size=(3, len(tied.joints)))
+    expected = free.joint_efforts(spread @ q + offset, spread @ qd, spread @ qdd) @ spread
+    np.testing.assert_allclose(tied.joint_efforts(q, qd, qdd), expected, atol=1e-10)
+    expected = spread.T @ free.mass_matrix(spread @ q + offset) @ spread
+    np.testing.assert_allclose(tied.mass_matrix(q), expected, atol=1e-10)
 
 
 def test_real_robots_agree_with_pinocchio(outside):
@@ -225,6 +244,11 @@ def test_a_positive_link_force_pulls_the_ends_together():
     spring = mb.Link("spring", "cart", ("ground", (0, 3, 0)), force="10*(spring.length - 1)")
     damped = Mechanism([cart], links=[spring]).with_forces(links={"spring": "2*spring.length'"})
     assert damped.joint_efforts([4], [5], [0]) == pytest.approx((40 + 2 * 4) * 4 / 5)
+
+
+def test_a_link_can_be_added_to_a_finished_mechanism(pendulum):
+    tied = pendulum.with_forces(links=[mb.Link("cord", ("bob", (0, 0, -1)), (-1, 0, -1), force=2)])
+    assert tied.joint_efforts([0], [0], [0]) == pytest.approx(-2)
 
 
 def test_joint_efforts_says_what_it_lacks(pendulum):

@@ -144,3 +144,27 @@ def test_a_simulated_crank_keeps_its_energy_through_many_turns():
     np.testing.assert_allclose(
         found["x"], np.cos(theta) + np.sqrt(2.25 - np.sin(theta) ** 2), atol=1e-10
     )
+
+
+def test_a_bennett_linkage_moves_although_it_has_too_many_constraints():
+    twists, lengths = [0.7, 1.1] * 2, np.sin([0.7, 1.1] * 2)
+    bodies, place = [], {}
+    for i, (twist, length) in enumerate(zip(twists, lengths, strict=True)):
+        joint = Joint.revolute(f"q{i}", f"b{i - 1}" if i else None, **place)
+        bodies.append(Body(f"b{i}", joint, mass=1, com=(length / 2, 0, 0)))
+        place = {"at": (length, 0, 0), "rpy": (twist, 0, 0)}
+    bodies.append(Body("end", Joint.fixed("end", "b3", **place)))
+    linkage = Mechanism(bodies, loops=[Loop.solid("weld", "end", "ground")])
+    motion = cs.Trajectory({"q0": "1 + t"}, duration=1)
+    found = linkage.system().invert(motion, initial={"q1": -2.5, "q2": -1, "q3": 2.5}).sample(5)
+    np.testing.assert_allclose(found["q2"], -found["q0"], atol=1e-10)
+    product = np.tan(found["q0"] / 2) * np.tan(found["q1"] / 2)
+    np.testing.assert_allclose(product, np.sin(0.9) / np.sin(0.2), rtol=1e-9)
+
+
+def test_a_simulation_starts_from_any_joint_of_a_loop():
+    wheels = Mechanism([Body(x, Joint.revolute(x), inertia=1) for x in "ab"])
+    gears = wheels.with_loops([Loop.equation("mesh", "b = 2*a")]).system()
+    push = cs.Trajectory({"a.effort": 10}, duration=1)
+    for initial in ({"b": 2, "b'": 6}, {"a": 1, "b": 2, "a'": 3, "b'": 6}):
+        assert gears.simulate(push, initial=initial).sample([1.0])["a"] == pytest.approx(1 + 3 + 1)

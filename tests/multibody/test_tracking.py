@@ -41,7 +41,7 @@ def test_a_guess_at_a_stationary_point_is_left_behind():
     ("residual", "time"),
     [
         (x**2 + TIME - sp.Rational(3, 4), r"0\.75\b"),
-        (x**2 - (TIME - sp.Rational(1, 3)) ** 2, r"0\.3333"),
+        (x**2 - (TIME - sp.Rational(1, 3)) ** 2, r"0\.333\b"),
         (x**2 + 1 + TIME, r"0\.$"),
     ],
     ids=["fold", "crossing", "no root"],

@@ -91,7 +91,7 @@ def test_weights_give_the_weighted_pseudoinverse(tutorial, tutorial_model):
 
 def test_a_loop_that_cannot_close_is_refused_with_its_time(tutorial, tutorial_model):
     with pytest.raises(cs.InversionError, match=r"rod_pin cannot close.* t = 0\.68"):
-        solved({**tutorial["5"], "t": [1.0]}, tutorial_model()).sample([0.0, 0.1])
+        solved({**tutorial["5"], "t": [1.0]}, tutorial_model())
 
 
 @pytest.mark.parametrize(
