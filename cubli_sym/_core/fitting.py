@@ -47,13 +47,13 @@ def fit(trajectory: Trajectory, samples: Samples, *, vary: Any, align: bool = Fa
 
     prediction = Prediction(motion, list(signals.values()), list(varied), align)
     misfit = Misfit(prediction, clock - origin, data, 1 / _sizes(data))
-    x, linear = _searched(misfit)
+    (x, *rivals), linear = _searched(misfit)
     misfit, point, cautions = _polished(misfit, x, linear)
     counts = misfit.counted.sum(axis=0)
     doubt = uncertainty(point, counts.tolist())
     names = list(labels.values())
     errors, hanging = with_smoothing(misfit, point, linear, doubt.errors, names)
-    cautions += [*_left_out(misfit), *hanging]
+    cautions += [*_left_out(misfit), *hanging, *_rivalled(misfit, point, rivals, errors, names)]
     for caution in cautions:
         warnings.warn(caution, stacklevel=3)
 
@@ -122,8 +122,8 @@ def _guesses(misfit: Misfit) -> Iterator[Array]:
             yield np.where(moved, np.where(guess, guess, 1) * factor, guess)
 
 
-def _searched(misfit: Misfit) -> tuple[Array, list[int]]:
-    """Search widely on a few thousand rows; return the best unknowns, and the linear ones."""
+def _searched(misfit: Misfit) -> tuple[list[Array], list[int]]:
+    """Search widely on a few thousand rows; return the best minima, and the linear unknowns."""
     prediction = misfit.prediction
     start = next(filter(None, map(misfit, _guesses(misfit))), None)
     if start is None:
@@ -141,7 +141,7 @@ def _searched(misfit: Misfit) -> tuple[Array, list[int]]:
     assert start is not None
     grid = _start_times(few, start.x) if prediction.align else None
     linear = linear_unknowns(few, start.x, never=[len(prediction.parameters)])
-    return search(Solver(few, linear), start, grid, costly=prediction.is_costly).x, linear
+    return search(Solver(few, linear), start, grid, costly=prediction.is_costly), linear
 
 
 def _start_times(misfit: Misfit, x: Array) -> Array:
@@ -199,6 +199,19 @@ def _left_out(misfit: Misfit) -> list[str]:
     if misfit.prediction.slides or not outside:
         return []
     return [f"{outside} of the {len(misfit.times)} samples are outside the trajectory and unused."]
+
+
+def _rivalled(
+    misfit: Misfit, point: Point, rivals: list[Array], errors: Array, names: list[str]
+) -> list[str]:
+    """Name a minimum far outside the errors that the data do not rule out, at about 95%."""
+    for rival in filter(None, map(misfit, rivals)):
+        apart = np.flatnonzero(np.abs(rival.x - point.x) > 5 * errors)
+        excess = (rival.cost - point.cost) * len(point.residuals)
+        if len(apart) and 0 < excess < 4 * point.cost and point.cost > 1e-17 * len(point.residuals):
+            moves = listed(f"{names[i]} {rival.x[i] - point.x[i]:+.3g}" for i in apart)
+            return [f"Another minimum fits nearly as well, far beyond the errors: {moves}."]
+    return []
 
 
 def _confounded(names: list[str]) -> str:

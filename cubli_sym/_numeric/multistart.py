@@ -15,14 +15,21 @@ _REFINEMENTS = 60
 _STARTS_PER_SCAN = 2
 _SCATTERED_TRIALS = 60
 _ROUNDS = 3
+_RIVALS = 4
 
 
-def search(solver: Solver, start: Point, grid: Array | None, *, costly: bool) -> Point:
-    """Return the best minimum found. With a `grid`, the last unknown is a shift to try on it.
+def search(solver: Solver, start: Point, grid: Array | None, *, costly: bool) -> list[Array]:
+    """Return the best minimum found, and then its nearest rivals.
 
-    Where trials are `costly`, the search ends as soon as the residuals look like noise.
+    With a `grid`, the last unknown is a shift to try on it. Where trials are `costly`, the search
+    ends as soon as the residuals look like noise.
     """
-    return _Search(solver, start, grid).run(costly)
+    state = _Search(solver, start, grid)
+    best = state.run(costly)
+    rivals = (
+        point for point in state.minima if best.cost * (1 + 1e-5) < point.cost < 2 * best.cost
+    )
+    return [best.x, *(point.x for point in sorted(rivals, key=lambda point: point.cost)[:_RIVALS])]
 
 
 class _Search:
@@ -34,6 +41,7 @@ class _Search:
         self.signed = [i for i in self.scaled if start.x[i]]
         first = start if grid is None else self._slid(start, grid)[0]
         self.best = solver.explore(first, self.signed)
+        self.minima = [self.best]
         self._chance = np.random.default_rng(0)
 
     def run(self, costly: bool) -> Point:
@@ -66,6 +74,7 @@ class _Search:
     def _try(self, starts: Iterable[Point | None]) -> None:
         for start in filter(None, starts):
             found, best = self.solver.explore(start, self.signed), self.best
+            self.minima.append(found)
             count = len(best.residuals)
             # Of equal fits, such as a frequency and its aliases, keep the nearest to the guess.
             equal = abs(found.cost - best.cost) <= 0.1 * best.cost / count + 1e-17 * count

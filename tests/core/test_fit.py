@@ -136,6 +136,14 @@ def test_a_guess_of_the_wrong_sign_is_overcome():
     assert_within_errors(DECAY.fit(log, vary=["a", "b", "c"]), {"a": 1, "b": -3, "c": 0})
 
 
+def test_a_distant_minimum_that_fits_as_well_is_named():
+    pulse = cs.Trajectory({"y": "exp(-(20*(t - c))^2)"}, duration=0.8, values={"c": 0.19})
+    twins = np.exp(-((20 * (TIMES - 0.2)) ** 2)) + 0.999 * np.exp(-((20 * (TIMES - 0.6)) ** 2))
+    log = cs.Samples(TIMES, {"y": twins + 0.3 * (-1) ** np.arange(401)})
+    with pytest.warns(UserWarning, match=r"Another minimum.*c [-+]0\.[34]"):
+        pulse.fit(log, vary="c")
+
+
 def test_columns_count_by_their_noise_and_gaps_are_skipped():
     pair = cs.Trajectory({"x": "1000*a*t", "y": "a*t/1000"}, duration=0.8)
     fine = 2e-3 * TIMES + noise(1e-7, 1)
