@@ -127,6 +127,11 @@ def test_compiled_results_keep_twelve_digits(integrand):
     np.testing.assert_allclose(found, expected, rtol=1e-12)
 
 
+def test_a_ramp_of_given_steepness_survives_a_float_factor():
+    result = integrate(a * RAMP_SQUARED.subs({m: sp.Rational(1, 100), tau: HALF}), (t, 0, HALF))
+    assert float(result.subs(a, 0.5)) == pytest.approx(1.89021990973e-8 / 2, rel=5e-12, abs=0)
+
+
 def test_the_stable_branches_can_be_differentiated():
     for integrand in (t**4 / (m * t + 1), t**4 * sp.exp(m * t) * sp.sin(2 * m * t + 1)):
         slope = integrate(integrand, (t, 0, 1)).diff(m).subs(m, THIRD)

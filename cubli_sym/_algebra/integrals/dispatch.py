@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections import defaultdict
 from collections.abc import Callable
 
@@ -89,15 +90,24 @@ def _terms(part: sp.Expr, span: Span) -> Terms:
                 total[kernel] += polynomial
         return total
     if part.is_Pow and part.base.is_Add and part.exp.is_Integer and part.exp > 0:
-        if part.exp > _MOST_KERNELS:
-            raise TooMuchWorkError
-        return functools.reduce(_product, [_terms(part.base, span)] * int(part.exp))
+        return _power(_terms(part.base, span), int(part.exp))
     return {part: sp.S.One}
+
+
+def _power(terms: Terms, exponent: int) -> Terms:
+    if exponent > _MOST_KERNELS or math.comb(exponent + len(terms) - 1, exponent) > _MOST_KERNELS:
+        raise TooMuchWorkError
+    result: Terms = defaultdict(int)
+    for shares, count in sp.multinomial_coefficients(len(terms), exponent).items():
+        kernel = sp.Mul(*map(sp.Pow, terms, shares))
+        result[kernel] += sp.Mul(count, *map(sp.Pow, terms.values(), shares))
+    return result
 
 
 def _product(left: Terms, right: Terms) -> Terms:
     result: Terms = defaultdict(int)
     for kernel, polynomial in left.items():
+        check_deadline()
         for other_kernel, other_polynomial in right.items():
             result[kernel * other_kernel] += polynomial * other_polynomial
         if len(result) > _MOST_KERNELS:

@@ -49,6 +49,8 @@ def exponential_integral(terms: dict[sp.Expr, sp.Expr], span: Span) -> sp.Expr:
     for kernel, polynomial in terms.items():
         waves = {_ONE: sp.S.One}
         for factor, count in _whole_powers(kernel):
+            if count > _MOST_WAVES:
+                raise TooMuchWorkError
             for _ in range(count):
                 check_deadline()
                 waves = _product(waves, _factor_waves(factor, span) or {})

@@ -79,6 +79,9 @@ def _reduced(integrand: sp.Expr, span: Span) -> _Reduced | None:
     for angle, sine, cosine in ((AM, SN, CN), (SWING, sp.sqrt(m) * SN, DN)):
         waves = [call for call in result.atoms(sp.sin, sp.cos) if call.has(angle)]
         result = result.xreplace({x: _multiple_angle(x, angle, sine, cosine) for x in waves})
+    powers = (x for x in result.atoms(sp.Pow) if x.has(span.x, SN, CN, DN, AM, SWING))
+    if any(x.exp.is_Integer and x.exp > _MOST_DEGREE for x in powers):
+        return None
     is_polynomial = result.is_polynomial(span.x, SN, CN, DN, AM, SWING)
     if (
         not is_polynomial

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import sympy as sp
 from sympy.polys.rings import PolyElement, PolyRing
 
-from cubli_sym._algebra.integrals.budget import TooMuchWorkError
+from cubli_sym._algebra.integrals.budget import TooMuchWorkError, check_deadline
 
 _MOST_PRODUCTS = 300_000
 _MOST_DEGREE = 100_000
@@ -76,6 +76,7 @@ def _ring(size: int) -> PolyRing:
 
 
 def product(left: PolyElement, right: PolyElement) -> PolyElement:
+    check_deadline()
     if len(left) * len(right) > _MOST_PRODUCTS:
         raise TooMuchWorkError
     return left * right

@@ -24,6 +24,7 @@ from cubli_sym._algebra.real_function import RealFunction
 _RULE_REACH = 16
 _RULE_NODES = 44
 _DIGITS_THAT_EVALF_RECOVERS = 40
+_DIGITS_THAT_FLOATS_SPARE = 4
 #: How far from zero the argument of 1F1 may be in a result.
 KUMMER_REACH = 12
 
@@ -35,7 +36,9 @@ def cancels(size: sp.Expr, degree: int, *, can_vanish: bool) -> bool:
     Both keep the formula of the textbooks.
     """
     if size.is_number:
-        return bool(abs(size).evalf(3) ** (degree + 1) < 10.0**-_DIGITS_THAT_EVALF_RECOVERS)
+        # evalf copes with more, but a float factor would be multiplied into each term.
+        digits = _DIGITS_THAT_FLOATS_SPARE if degree >= 4 else _DIGITS_THAT_EVALF_RECOVERS
+        return bool(abs(size).evalf(3) ** (degree + 1) < 10.0**-digits)
     is_whole = all(name.is_integer for name in size.free_symbols)
     return not is_whole and degree >= (2 if can_vanish else 4)
 
