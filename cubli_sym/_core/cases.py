@@ -85,8 +85,6 @@ class Cases:
         ends = plan.ends(table)
         sound = np.isfinite(table).all(axis=1) & (ends > 0) & (ends < np.inf)
         sound &= self.relative or ends >= self.times.max(initial=0.0)
-        for case in np.flatnonzero(sound) if plan.checks else ():
-            sound[case] = self._passes(plan, table[case])
 
         out.fill(np.nan)
         groups = [np.flatnonzero(sound)] if sound.any() else []
@@ -98,7 +96,10 @@ class Cases:
                 out[group] = part
             elif len(group) >= 2 * _SPLIT:
                 groups += np.array_split(group, _SPLIT)
-        return np.flatnonzero(~(sound & np.isfinite(out).all(axis=(1, 2)))).tolist()
+        sound &= np.isfinite(out).all(axis=(1, 2))
+        for case in np.flatnonzero(sound) if plan.checks else ():
+            sound[case] = self._passes(plan, table[case])
+        return np.flatnonzero(~sound).tolist()
 
     def _passes(self, plan: _Plan, row: Array) -> bool:
         motion = self.motion

@@ -257,6 +257,14 @@ def test_a_motion_may_come_to_rest_on_its_friction_switch():
     assert error(path, sp.lambdify(t, wanted), 1) < 1e-7
 
 
+@pytest.mark.parametrize("end", [1, 2, 3])
+def test_a_switch_met_at_the_very_end_leaves_the_last_step_right(end):
+    wanted = t * (end - t)
+    drive = wanted.diff(t) + 1 + sp.sin(wanted.integrate(t))
+    path = solved(end, state(v, drive - sp.sign(v) - sp.sin(x)), state(x, v))
+    assert error(path, sp.lambdify(t, wanted), end) < 1e-11
+
+
 @pytest.mark.parametrize("power", [1, 2, 3, 4])
 def test_a_motion_may_leave_rest_against_friction(power):
     wanted = t ** (power + 1) * (1 - t) ** power
@@ -274,6 +282,16 @@ def test_states_that_leave_zero_do_not_chase_rounding(gain, delay):
     t8 = 8 - delay
     exact = 1 - gain * (gain * math.cos(t8) + math.sin(t8)) / (1 + gain**2)
     assert path([8.0])[0, 0] == pytest.approx(exact, rel=1e-11)
+
+
+def test_a_state_held_at_zero_by_cancellation_does_not_stall():
+    # A hovering drone tilts by x, and its thrust keeps the height w at zero.
+    tilt = sp.atan(t**3 * (2 - t) ** 3)
+    lift = 10 * sp.sqrt(1 + sp.tan(tilt) ** 2) * sp.cos(tilt) - 10
+    with step_budget(20_000):
+        path = solved(2, state(x, tilt.diff(t)), state(v, lift + x * v**2), state(w, v))
+    assert error(path, sp.lambdify(t, tilt), 2) < 1e-11
+    assert np.abs(path([2.0])[0, 1:]).max() < 1e-13
 
 
 def test_a_blow_up_names_the_time_and_the_state():

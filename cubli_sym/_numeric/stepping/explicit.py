@@ -134,6 +134,7 @@ class Explicit:
 
         self.is_stiff = outcome == _STIFF
         if outcome == _RUNNING:
+            self._leaps.check_so_far(field, run.peaks, time)
             field.limit(pieces, time, crossings=clock.crossings)
         elif outcome == _ARRIVED:
             self._leaps.check(field, run.peaks)
@@ -209,6 +210,10 @@ def _error(run: _Run, time: float, step: float, smooth: bool) -> float:
             rough |= abs(fifth[i]) > 0.01 * max(abs(run.trial[i]), run.peaks[i])
             fine = max(fine, abs(fifth[i]) * run.weights[i])
             coarse = max(coarse, abs(third[i]) * run.weights[i])
+            if not smooth:
+                # The last stage enters no estimate, only the dense output.
+                gap = step * abs(run.stages[_LAST, i] - run.stages[_LAST - 1, i])
+                coarse = max(coarse, gap * run.weights[i])
         if not abs(total) < np.inf:
             return np.inf
         if not smooth:

@@ -155,6 +155,12 @@ class Leaps:
         self.errors = np.zeros(size)
         self.times = np.zeros(size)
 
+    def check_so_far(self, field: Field, peaks: Array, time: float) -> None:
+        """Raise if a leap that lies well behind has plainly spoilt a state."""
+        spoilt = (self.errors > 1e-4 * peaks) & (self.times < time - CHATTER * field.end)
+        if spoilt.any():
+            raise field.broken(self.times[spoilt].min())
+
     def check(self, field: Field, peaks: Array, failure: float = np.inf) -> None:
         """Raise if a leap spoilt a state, unless it is part of a `failure` at that time."""
         first = self.times[self.errors > 1e-8 * peaks].min(initial=np.inf)

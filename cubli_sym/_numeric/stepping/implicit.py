@@ -83,6 +83,7 @@ class Implicit:
                 return self._time
         if self._crossings > _MOST_CROSSINGS:
             raise field.chattering(self._time)
+        self._leaps.check_so_far(field, self.peaks, self._time)
         field.limit(pieces, self._time, slow_steps=self._attempts)
         return self._time
 

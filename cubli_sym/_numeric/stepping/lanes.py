@@ -10,6 +10,7 @@ import sympy as sp
 
 from cubli_sym._errors import CubliError
 from cubli_sym._numeric.stepping.field import Field
+from cubli_sym._numeric.stepping.linearity import is_linear
 from cubli_sym._numeric.stepping.loops import Array, call_batch
 from cubli_sym._numeric.stepping.nonlinear import Nonlinear
 from cubli_sym._numeric.stepping.path import Path, Pieces
@@ -17,6 +18,9 @@ from cubli_sym._numeric.stepping.starts import Windows
 
 if TYPE_CHECKING:
     from cubli_sym._numeric.evaluation import Evaluation
+
+#: Beyond this, the exact discretisation of each case is quicker.
+_MOST_LINEAR_STEPS = 1000
 
 
 class Lanes:
@@ -33,6 +37,8 @@ class Lanes:
         self._bound = evaluation.bind(outputs, (*(state.target for state in states), *swept))
         self._address = self._bound.routine.batch_address
         self._field = Field(evaluation, states, swept) if states else None
+        if self._field and is_linear(self._field.evaluation.program, states):
+            self._field.most_steps = _MOST_LINEAR_STEPS
         self._windows = Windows(self._field) if self._field else None
         self.inputs = len(states) + len(swept)
 

@@ -20,11 +20,13 @@ from cubli_sym._program.steps import State, Step
 from cubli_sym._program.switches import switches
 
 _LOCAL = (sp.exp, sp.tanh, sp.cosh, sp.sech, sp.atan, sp.erf, sp.erfc)
+# A pole has no width to speak of, but it is no switch that error control could carry a step over.
+_POLE_WIDTH = 1e-300
 
 
 @functools.lru_cache(maxsize=256)
 def watched_levels(program: Program, states: tuple[State, ...]) -> Mapping[sp.Expr, float]:
-    """Return each level, with the width of what happens near its zero: 0 for a switch or a pole."""
+    """Return each level, with the width of what happens near its zero: 0 for a switch."""
     rates = [state.rate for state in states]
     steps = (program.definitions.get(x) for x in instant_reads(program, rates))
     formulas = [
@@ -37,7 +39,7 @@ def watched_levels(program: Program, states: tuple[State, ...]) -> Mapping[sp.Ex
         elif piece.is_Pow and not piece.exp.is_number:
             levels.setdefault(piece.exp, 1.0)
         elif piece.is_Pow and piece.exp.is_negative:
-            levels[piece.base] = 0.0
+            levels[piece.base] = _POLE_WIDTH
     moved = program.dependents(state.target for state in states)
     for switch in switches(program, rates, through_states=False):
         # Switches that depend on time alone are knots, known in advance.

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import copy
 
 import numpy as np
 
@@ -14,7 +15,9 @@ from cubli_sym._numeric.stepping.loops import Array
 from cubli_sym._numeric.stepping.path import Pieces
 
 _FEW_STEPS = 200
+_MANY_STEPS = 1000
 _ROUGH_TOLERANCE = 1e-3
+_MOST_ROUGH_STEPS = 20_000
 
 
 class Nonlinear:
@@ -45,14 +48,22 @@ class Nonlinear:
                     self.states[:], time = states, start
                 self._solver = Implicit(self._field, self.states[0], self.peaks[0], self._tolerance)
                 self._solver.begin(time, until)
-            elif self._seen_until <= time < until and self._crawls(
-                before, time, pieces.count - count
-            ):
-                self._look_ahead(time, min(time + LONGEST * self._field.end, until))
+            elif time < until and self._crawls(before, time, pieces.count - count):
+                if time >= self._seen_until:
+                    self._look_ahead(time, min(time + LONGEST * self._field.end, until))
+                if pieces.count > _MANY_STEPS:
+                    self._overlook_noise()
 
     def _crawls(self, before: float, time: float, steps: int) -> bool:
         knots = len(self._field.stops_between(before, time))
         return steps > 8 * knots and time - before < 1e-5 * steps * self._field.end
+
+    def _overlook_noise(self) -> None:
+        """Follow states that are mere rounding beside the others to that rounding only."""
+        sizes = np.abs(self.states)
+        largest = self.peaks.max(axis=1, keepdims=True)
+        noise = (sizes > 0) & (sizes < 1e-11 * largest)
+        np.maximum(self.peaks, 0.01 * largest * noise, out=self.peaks)
 
     def _look_ahead(self, time: float, until: float) -> None:
         """Learn from a rough run how large the states are about to be.
@@ -60,10 +71,12 @@ class Nonlinear:
         Beside a state that has only just left zero, the rounding in ``1 - cos(t)`` is a row of
         cliffs, each of which would be climbed to thirteen digits.
         """
-        self._seen_until = until
-        scout = Nonlinear(self._field, self._extra, rough=True)
+        self._seen_until = np.inf
+        field = copy.copy(self._field)
+        field.most_steps = min(field.most_steps, _MOST_ROUGH_STEPS)
+        scout = Nonlinear(field, self._extra, rough=True)
         scout.states[:], scout.peaks[:] = self.states, self.peaks
-        # If it fails, the careful run will say why, and more exactly when.
+        # If it fails, the careful run will say why, and needs no further scouts.
         with contextlib.suppress(CubliError):
             scout.advance(time, until, Pieces(self.states.size))
-            self.peaks[:] = scout.peaks
+            self.peaks[:], self._seen_until = scout.peaks, until

@@ -52,7 +52,7 @@ def _combine(_: Any, out: Any, weights: Any, rows: Any, scale: Any) -> Any:
 
 @intrinsic
 def horner_across(_: Any, coefficients: Any, place: Any, out: Any) -> Any:
-    """Write the (terms, columns) polynomial at one place to `out`, with its columns in the lanes."""
+    """Write the (terms, columns) polynomial at one place to `out`, with columns in the lanes."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
         source, out = _arrays(context, builder, signature.args[::2], values[::2])
