@@ -16,7 +16,7 @@ from cubli_sym._multibody.description import Description, effort_name
 from cubli_sym._multibody.equations import Equations
 from cubli_sym._multibody.guards import Closed, Gap, Posed, Regular
 from cubli_sym._multibody.loops import Loops
-from cubli_sym._multibody.partition import Partition, partition, require_free, unreached
+from cubli_sym._multibody.partition import Partition, partition, require_free, seeds_of, unreached
 from cubli_sym._multibody.spatial import Matrix, applied, transposed
 from cubli_sym._multibody.writer import dot
 from cubli_sym._program.steps import Failure, State
@@ -70,7 +70,8 @@ def forward_dynamics(description: Description, roles: Roles, known: Known) -> Dy
     labels = [f"{joints[u]}_acceleration" for u in free]
     derivation.integrate(free, solve(writer, labels, masses, rest, failure, definite=True))
     starts = {guide: equations.coordinates[j] for j, guide in guides.items()}
-    return derivation.finished(efforts, inputs, joints, starts=starts)
+    seeds = seeds_of(chosen, joints, [x for x in joints if f"{x}'" in known.start])
+    return derivation.finished(efforts, inputs, joints, seeds, starts=starts)
 
 
 def inverse_dynamics(
@@ -91,17 +92,18 @@ def inverse_dynamics(
         for order, value in enumerate((description.marks.posture.get(name, 0), 0, 0)):
             writer.define(rate(symbol(name), order), exact(value))
 
-    seeds = {j: writer.name(f"{joints[j]}_given") for j in chosen.dependent if joints[j] in given}
-    guesses = {j: seeds.get(j, exact(chosen.posture[j])) for j in chosen.dependent}
+    stated = {j: writer.name(f"{joints[j]}_given") for j in chosen.dependent if joints[j] in given}
+    guesses = {j: stated.get(j, exact(chosen.posture[j])) for j in chosen.dependent}
     derivation = _Derivation(equations, chosen, guesses, InversionError)
-    derivation.compare(seeds)
+    derivation.compare(stated)
     efforts = derivation.efforts(roles, given, weights)
     for name, effort in zip(joints, efforts, strict=True):
         if name in powered:
             writer.define(symbol(effort_name(name)), effort)
-    inputs = {name: seeds.get(joints.index(name), symbol(name)) for name in outputs}
+    inputs = {name: stated.get(joints.index(name), symbol(name)) for name in outputs}
     computed = (name for name in joints if inputs.get(name) != symbol(name))
-    return derivation.finished(efforts, inputs, (*computed, *map(effort_name, powered)))
+    signals = (*computed, *map(effort_name, powered))
+    return derivation.finished(efforts, inputs, signals, seeds_of(chosen, joints, given))
 
 
 class _Derivation:
@@ -121,9 +123,9 @@ class _Derivation:
         self._gaps = list(self._loops.redundant_gaps())
         self._grips: list[tuple[Matrix, Failure]] = []
 
-    def compare(self, seeds: Mapping[int, sp.Symbol]) -> None:
+    def compare(self, stated: Mapping[int, sp.Symbol]) -> None:
         """Require dependent joints that the motion gives to be where the loops put them."""
-        for j, seed in seeds.items():
+        for j, given in stated.items():
             failure = Failure(
                 f"the given {self._joints[j]} breaks loop {self._loops.loops_of(j)}",
                 "It is further than 1e-3 of the mechanism's size (or 1e-3 rad) from where the "
@@ -131,8 +133,8 @@ class _Derivation:
                 InversionError,
             )
             slides = self._equations.description.moving[self._joints[j]].kind == "prismatic"
-            gap = seed - self._equations.coordinates[j]
-            self._gaps.append(Gap(gap, slides, _GIVEN_TOLERANCE, failure, seed))
+            gap = given - self._equations.coordinates[j]
+            self._gaps.append(Gap(gap, slides, _GIVEN_TOLERANCE, failure, given))
 
     def reduced(
         self, rows: Sequence[int], unknown: Sequence[int], efforts: Sequence[sp.Expr]
@@ -213,6 +215,7 @@ class _Derivation:
         efforts: Sequence[sp.Expr],
         inputs: Mapping[str, sp.Symbol],
         computed: Sequence[str],
+        seeds: frozenset[str],
         starts: Mapping[sp.Symbol, sp.Expr] | None = None,
     ) -> Dynamics:
         equations, description = self._equations, self._equations.description
@@ -236,7 +239,7 @@ class _Derivation:
         ]
         program = self._writer.program(needed, (x.name for x in inputs.values()))
         kept = {x: start for x, start in (starts or {}).items() if x in program.definitions}
-        return Dynamics(program, inputs, signals, kept, tuple(guards))
+        return Dynamics(program, inputs, signals, kept, tuple(guards), seeds=seeds)
 
     def _lacking(self, efforts: Sequence[sp.Expr]) -> list[sp.Expr]:
         return [self._writer.let("r", a - b) for a, b in zip(self._demands, efforts, strict=True)]

@@ -67,12 +67,28 @@ def require_free(chosen: Partition, joints: Sequence[str], driven: Collection[st
     """Refuse driven joints that the loops tie to each other."""
     for j in chosen.dependent:
         if joints[j] in driven:
-            moved = abs(chosen.motions[j]) > RANK_TOLERANCE
-            others = [joints[k] for k in np.array(chosen.independent, dtype=int)[moved]]
+            others = (joints[k] for k in _leaders(chosen, j))
             raise InversionError(
                 f"the loops leave {joints[j]} no freedom beside {listed(others)}, so it cannot be "
                 "driven. Drive fewer joints; any joint can still be actuated."
             )
+
+
+def seeds_of(chosen: Partition, joints: Sequence[str], paced: Collection[str]) -> frozenset[str]:
+    """Return the starting values that the loops settle, given the joints whose speed is stated.
+
+    A dependent joint's speed is among them only if the speeds that it follows from are stated.
+    """
+    seeds = {joints[j] for j in chosen.dependent}
+    for j in chosen.dependent:
+        if all(joints[k] in paced for k in _leaders(chosen, j)):
+            seeds.add(f"{joints[j]}'")
+    return frozenset(seeds)
+
+
+def _leaders(chosen: Partition, dependent: int) -> list[int]:
+    shares = zip(chosen.independent, chosen.motions[dependent], strict=True)
+    return [j for j, share in shares if abs(share) > RANK_TOLERANCE]
 
 
 def unreached(chosen: Partition, freedoms: Sequence[int], actuators: Sequence[int]) -> list[int]:

@@ -168,3 +168,5 @@ def test_a_simulation_starts_from_any_joint_of_a_loop():
     push = cs.Trajectory({"a.effort": 10}, duration=1)
     for initial in ({"b": 2, "b'": 6}, {"a": 1, "b": 2, "a'": 3, "b'": 6}):
         assert gears.simulate(push, initial=initial).sample([1.0])["a"] == pytest.approx(1 + 3 + 1)
+    with pytest.raises(cs.InputError, match="b' cannot be given"):
+        gears.simulate(push, initial={"a": 1, "b'": 6})
