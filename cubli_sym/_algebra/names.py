@@ -55,6 +55,10 @@ class Names:
             )
         return symbol(name)
 
+    def forget(self, name: str) -> None:
+        """Free a name that was only a formula's own variable."""
+        self._originals.pop(name, None)
+
     def original(self, name: str) -> sp.Expr | None:
         return self._originals.get(name)
 

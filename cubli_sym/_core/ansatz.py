@@ -8,9 +8,8 @@ from typing import Any
 
 import sympy as sp
 
-from cubli_sym._algebra import symbols
 from cubli_sym._algebra.derivative import partial
-from cubli_sym._algebra.names import Formula, Names, entries_of, public_names
+from cubli_sym._algebra.names import Formula, Names, entries_of, name_of, public_names
 from cubli_sym._algebra.symbols import TIME, XI, private, symbol
 from cubli_sym._errors import InputError, ModelError, listed
 from cubli_sym._render.latex import equations_latex
@@ -48,26 +47,16 @@ class Ansatz:
     def __init__(self, base: Formula = 0, basis: Mapping[Any, Formula] | None = None) -> None:
         names = Names()
         formula = shape_formula(base, names)
-        functions = {name: shape_formula(f, names) for name, f in entries_of(basis, "basis")}
-        taken = {"t", "xi", "pi", *public_names(formula, *functions.values())}
-        for key, name in zip(basis or {}, functions, strict=True):
-            if name in taken or name.endswith("'"):
-                raise ModelError(
-                    f"{name!r} cannot name a coefficient: it is in use. Choose another."
-                )
-            if isinstance(key, sp.Symbol):
-                names.record(name, key)
-        terms = (symbol(name) * function for name, function in functions.items())
-        self._hold(sp.Add(formula, *terms), tuple(functions), names)
+        functions = [shape_formula(function, names) for _, function in entries_of(basis, "basis")]
+        vars(self).update(
+            vars(spanned(formula, dict(zip(basis or {}, functions, strict=True)), names))
+        )
 
     @classmethod
     def _of(cls, formula: sp.Expr, coefficients: tuple[str, ...], names: Names) -> Ansatz:
         shape = object.__new__(cls)
-        shape._hold(formula, coefficients, names)
+        vars(shape).update(_formula=formula, _coefficients=coefficients, _names=names)
         return shape
-
-    def _hold(self, formula: sp.Expr, coefficients: tuple[str, ...], names: Names) -> None:
-        vars(self).update(_formula=formula, _coefficients=coefficients, _names=names)
 
     @property
     def coefficients(self) -> tuple[str, ...]:
@@ -94,16 +83,17 @@ class Ansatz:
     def __mul__(self, factor: Formula) -> Ansatz:
         if isinstance(factor, Ansatz):
             raise InputError("shapes can be added and scaled by a formula, but not multiplied.")
-        scale = Ansatz(factor)
-        terms = (scale._formula * term for term in sp.Add.make_args(self._formula))
-        return self._joined(scale, sp.Add(*terms))
+        return self._scaled(Ansatz(factor))
 
     def __truediv__(self, divisor: Formula) -> Ansatz:
-        names = Names()
-        formula = shape_formula(divisor, names)
-        if formula == 0:
+        scale = Ansatz(divisor)
+        if scale._formula == 0:
             raise InputError("a shape cannot be divided by zero.")
-        return self * names.restore(1 / formula)
+        return self._scaled(Ansatz._of(1 / scale._formula, (), scale._names))
+
+    def _scaled(self, scale: Ansatz) -> Ansatz:
+        terms = (scale._formula * term for term in sp.Add.make_args(self._formula))
+        return self._joined(scale, sp.Add(*terms))
 
     def __neg__(self) -> Ansatz:
         return self * -1
@@ -141,9 +131,21 @@ class Ansatz:
         return equations_latex([(None, shown)], standalone=False)._repr_latex_()
 
 
+def spanned(base: sp.Expr, basis: Mapping[Any, sp.Expr], names: Names) -> Ansatz:
+    """Return the shape of formulas that have been read already."""
+    taken = {"t", "xi", "pi", *public_names(base, *basis.values())}
+    for key in basis:
+        if (name := name_of(key)) in taken or name.endswith("'"):
+            raise ModelError(f"{name!r} cannot name a coefficient: it is in use. Choose another.")
+    terms = (symbol(name_of(key)) * function for key, function in basis.items())
+    return Ansatz._of(sp.Add(base, *terms), tuple(map(name_of, basis)), names)
+
+
 def shape_formula(formula: Formula, names: Names) -> sp.Expr:
     """Read a formula in which ``xi`` is the share of the duration."""
-    return names.read(formula).xreplace({symbol(symbols.xi.name): XI})
+    inner = names.read(formula).xreplace({symbol("xi"): XI})
+    names.forget("xi")
+    return inner
 
 
 def shape_constant(formula: Formula, names: Names, what: str) -> sp.Expr:

@@ -10,16 +10,17 @@ import numpy as np
 import sympy as sp
 
 from cubli_sym._algebra.names import number_of
-from cubli_sym._algebra.symbols import stem_of
-from cubli_sym._core.driving import Plant, state_starts
+from cubli_sym._algebra.symbols import parts_of, stem_of
+from cubli_sym._core.driving import Plant
 from cubli_sym._core.motion import Motion
+from cubli_sym._core.starts import forward_starts, shared_states
 from cubli_sym._errors import InputError, NumericalError
 from cubli_sym._models.model import Known
 from cubli_sym._numeric.evaluation import Array, Evaluation
 from cubli_sym._numeric.knots import INSTANT
 from cubli_sym._program.differentiate import completed
 from cubli_sym._program.program import Program
-from cubli_sym._program.rename import Renaming
+from cubli_sym._program.rename import Renaming, varied
 from cubli_sym._program.steps import Let, State, Step
 from cubli_sym._render.tables import html_table
 
@@ -71,8 +72,7 @@ def check(plant: Plant, motion: Motion, tolerance: float) -> Check:
         table = _run(motion, program, outputs, windows)
     except NumericalError:
         # Dry friction on a joint at rest switches on rounding noise, for ever.
-        eased = [step.mapped(_eased) for step in copies if not isinstance(step, State)]
-        table = _run(motion, program.extended(eased), outputs, windows)
+        table = _run(motion, _with_signs_given(program, copies, states), outputs, windows)
     wanted, achieved = np.hsplit(table, 2)
     errors = np.abs(wanted - achieved).max(axis=0)
     ok = (errors <= tolerance * np.maximum(np.abs(wanted).max(axis=0), 1)).all()
@@ -91,7 +91,9 @@ def _forward_copy(
     scope = max(motion.program.next_scope, forward.next_scope)
     renaming = Renaming.hiding(forward.definitions, scope)
     renaming.stems |= {stem_of(x): motion.signals[name].name for name, x in dynamics.inputs.items()}
-    starts = {renaming(x): f for x, f in state_starts(dynamics, motion, {}, own=True).items()}
+    begins = forward_starts(dynamics, motion.signals, {})
+    begins |= {state: state for state in shared_states(dynamics, motion)}
+    starts = {renaming(state): formula for state, formula in begins.items()}
     steps = [
         dataclasses.replace(step, initial=starts.get(step.target, step.initial))
         if isinstance(step, State)
@@ -111,8 +113,17 @@ def _run(motion: Motion, program: Program, outputs: list[sp.Expr], windows: int)
     return run.sample(outputs, np.unique(times.clip(0, run.end)))
 
 
-def _eased(expression: sp.Expr) -> sp.Expr:
-    return expression.replace(sp.sign, lambda x: sp.tanh(10**9 * x))
+def _with_signs_given(program: Program, copies: list[Step], states: list[State]) -> Program:
+    """Take each sign in the plant from the motion, and no longer from the simulation."""
+    signs = [
+        x
+        for x in parts_of(f for step in copies for f in step.expressions)
+        if isinstance(x, sp.sign)
+    ]
+    program, given = varied(program, signs, {state.target: state.initial for state in states})
+    changes = dict(zip(signs, given, strict=True))
+    plain = (step for step in copies if not isinstance(step, State))
+    return program.extended(step.mapped(lambda x: x.xreplace(changes)) for step in plain)
 
 
 def _fastest_growth(evaluation: Evaluation, states: list[State]) -> float:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -55,27 +55,38 @@ def checks_of(motion: Motion) -> list[Callable[[Evaluation], None]]:
 
 
 def check_early(motion: Motion) -> None:
-    """Run the checks now, with trial durations if the real one is not known yet."""
-    motion.evaluation  # noqa: B018
-    if not isinstance(motion.duration, sp.Symbol):
-        return
-    with contextlib.suppress(MissingValueError):
-        motion.evaluation.require_values(motion.program, [motion.duration])
-        return
+    """Raise now what later values would not mend: those of the coefficients and of the duration."""
     faults = []
-    for trial in _TRIAL_DURATIONS:
-        numbers = {**motion.numbers, motion.duration: trial}
+    for trial, setting in _trials(motion):
         try:
-            check_guards(
-                motion, Evaluation(motion.program, numbers, motion.duration, motion.tolerance)
-            )
+            trial.evaluation  # noqa: B018
         except CubliError as fault:
-            faults.append(fault)
+            faults.append(type(fault)(f"{setting}{fault}"))
         else:
             return
-    raise type(faults[0])(
-        f"with {label_of(motion.duration)} = {_TRIAL_DURATIONS[0]}, say, {faults[0]}"
-    )
+    raise faults[0]
+
+
+def _trials(motion: Motion) -> Iterator[tuple[Motion, str]]:
+    """Yield the motion, then stand-ins for it, each with the words that describe it."""
+    timed = [(motion, "")]
+    if isinstance(motion.duration, sp.Symbol) and _lacks_duration(motion):
+        timed = [
+            (
+                motion.replace(fixed={**motion.fixed, motion.duration: x}),
+                f"with {motion.duration} = {x}, say, ",
+            )
+            for x in _TRIAL_DURATIONS
+        ]
+    yield from timed
+    unset = [name for name in motion.coefficients if name not in (*motion.values, *motion.defined)]
+    for value in (1.0, -1.0) if unset else ():
+        yield timed[0][0].replace(values=dict.fromkeys(unset, value) | {**motion.values}), ""
+
+
+def _lacks_duration(motion: Motion) -> bool:
+    needs = motion.program.pruned([motion.duration]).free or symbols_in(motion.duration)
+    return not motion.numbers.keys() >= set(needs) - motion.program.definitions.keys()
 
 
 def _check_duration(motion: Motion, evaluation: Evaluation) -> None:
@@ -140,7 +151,7 @@ class Smooth:
                 raise InversionError(
                     f"the motion {fault}: {label_of(quantity)} jumps at t = {time:.6g}, and its "
                     "derivative is needed, which would take an infinite input. Make the motion "
-                    "smooth there, or use method=Proper(...) or Feedback(...)."
+                    "smooth there, or invert it with an approximate method such as Proper(...)."
                 )
 
 

@@ -12,7 +12,7 @@ from cubli_sym._algebra.generic import vanishes
 from cubli_sym._algebra.names import Formula, Key, Names, listing, name_of, public_names
 from cubli_sym._algebra.symbols import TIME, XI, symbol, xi
 from cubli_sym._algebra.vocabulary import FUNCTIONS
-from cubli_sym._core.ansatz import DURATION, Ansatz, shape_constant
+from cubli_sym._core.ansatz import DURATION, Ansatz, shape_constant, spanned
 from cubli_sym._errors import InputError, ModelError
 
 MOST_DEGREE = 101
@@ -115,7 +115,7 @@ def ramp(*, steepness: Formula, order: Formula = 1, name: Key) -> Ansatz:
     )
     if power.is_number and abs(power) > MOST_DEGREE:
         raise InputError(f"the order of a ramp goes up to {MOST_DEGREE}, not {order}.")
-    return Ansatz(0, {name: names.restore(XI**2 * (XI - 1) ** 4 / (slope * TIME + 1) ** power)})
+    return spanned(sp.S.Zero, {name: XI**2 * (XI - 1) ** 4 / (slope * TIME + 1) ** power}, names)
 
 
 def oscillation(*, frequency: Formula, decay: Formula, name: Key) -> Ansatz:
@@ -138,7 +138,7 @@ def oscillation(*, frequency: Formula, decay: Formula, name: Key) -> Ansatz:
     angle = shape_constant(frequency, names, "frequency") * TIME
     envelope = XI**2 * (XI - 1) ** 2 * sp.exp(-shape_constant(decay, names, "decay") * TIME)
     waves = {"sin": envelope * sp.sin(angle), "cos": envelope * sp.cos(angle)}
-    return Ansatz(0, {f"{name_of(name)}_{kind}": names.restore(x) for kind, x in waves.items()})
+    return spanned(sp.S.Zero, {f"{name_of(name)}_{kind}": x for kind, x in waves.items()}, names)
 
 
 def warp(shape: Ansatz | Formula, F: Formula | Callable[[sp.Expr], Any]) -> Ansatz:
@@ -164,8 +164,9 @@ def warp(shape: Ansatz | Formula, F: Formula | Callable[[sp.Expr], Any]) -> Ansa
     end = plain._formula.subs({XI: 1, TIME: DURATION})
     if vanishes(start - end):
         raise ModelError("a shape that ends where it starts cannot be scaled to 1 -> 0 and warped.")
-    names = plain._names.copy()
+    names = Names()
     formula, variable = _warping(F, names)
+    names.forget(variable.name)
     at_end, at_start = formula.subs(variable, 0), formula.subs(variable, 1)
     if (at_start - at_end).has(sp.zoo, sp.nan, sp.oo, -sp.oo, sp.I) or vanishes(at_start - at_end):
         raise ModelError(
@@ -173,7 +174,7 @@ def warp(shape: Ansatz | Formula, F: Formula | Callable[[sp.Expr], Any]) -> Ansa
         )
     scaled = sp.Add(*(term / (start - end) for term in sp.Add.make_args(plain._formula - end)))
     warped = (formula.xreplace({variable: scaled}) - at_end) / (at_start - at_end)
-    return Ansatz._of(end + (start - end) * warped, plain._coefficients, names)
+    return Ansatz._of(end + (start - end) * warped, plain._coefficients, plain._names.merged(names))
 
 
 def _warping(F: Any, names: Names) -> tuple[sp.Expr, sp.Symbol]:

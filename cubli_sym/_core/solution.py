@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 from typing import TYPE_CHECKING
 
 from cubli_sym._core.check import Check, check
 from cubli_sym._core.motion import Motion
 from cubli_sym._core.trajectory import Trajectory
+from cubli_sym._errors import MissingValueError
 
 if TYPE_CHECKING:
     from cubli_sym._core.system import System
@@ -39,7 +41,11 @@ class Solution(Trajectory):
     def system(self) -> System:
         """The system, at this solution's values."""
         motion, own = self._motion, self._system.parameters
-        return self._system.with_values({x: v for x, v in motion.values.items() if x in own})
+        values = {name: value for name, value in motion.values.items() if name in own}
+        for name in set(own) & set(motion.defined):
+            with contextlib.suppress(MissingValueError):
+                values[name] = self.value(name)
+        return self._system._of(self._system._model, values, self._system._names)
 
     def check(self, *, tolerance: float = 1e-6) -> Check:
         """Apply the inputs to the system, and compare its outputs with those asked for.

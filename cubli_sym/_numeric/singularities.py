@@ -63,6 +63,8 @@ def first_pole(evaluation: Evaluation, signal: sp.Symbol, *, as_written: bool) -
     return abs(float(poles[0])) if len(poles) else None
 
 
+# Many signals share a divisor.
+@functools.lru_cache(maxsize=64)
 def _zeros(evaluation: Evaluation, divisor: sp.Expr) -> Array:
     end = evaluation.end
     line = as_line(evaluation.program, divisor)

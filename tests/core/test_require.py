@@ -57,6 +57,19 @@ def test_a_condition_on_a_simulation_is_met_by_shooting():
     )
 
 
+def test_a_solutions_system_has_the_value_that_was_required():
+    assert move(T=1, a21=1).require("u(T/2) = 5", solve_for="c").system.values["c"] > 2
+
+
+def test_definitions_that_depend_on_each_other_are_solved_together():
+    line = cs.Trajectory({"q": cs.Ansatz(0, {"a": "xi"})}, duration="T")
+    # The nearest line to t² has a = 3T²/4, and its integral is aT/2.
+    first = line.require("integral(q) = 3", solve_for="T").closest({"q": "t^2"})
+    second = line.closest({"q": "t^2"}).require("integral(q) = 3", solve_for="T")
+    for both in (first, second):
+        assert (both.value("T"), both.value("a")) == approx((2, 3))
+
+
 def test_a_jump_that_moves_counts_in_the_derivative_of_an_integral():
     pulse = cs.Trajectory({"u": "Piecewise((3, t < w), (1, True))"}, duration=2, values={"w": 0.5})
     area = pulse.require("integral(u) = A", solve_for="A")

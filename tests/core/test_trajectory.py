@@ -137,3 +137,15 @@ def test_objects_are_frozen():
     ):
         with pytest.raises(AttributeError):
             thing.values = {}
+
+
+def test_a_shapes_own_variables_do_not_clash_with_the_systems():
+    m, g, damping = sp.symbols("m g xi", positive=True)
+    q, u = sp.Function("q")(t), sp.Function("u")(t)
+    system = cs.System(m * q.diff(t, 2) + damping * q.diff(t) + m * g - u, inputs=[u])
+    shape = ansatz.warp(ansatz.hermite(0, 1), sp.Symbol("g") ** 2) + ansatz.ramp(
+        steepness="m", name="r"
+    )
+    assert {m, g, damping} < system.invert(cs.Trajectory({q: shape}, duration=1)).expr(
+        u
+    ).free_symbols
