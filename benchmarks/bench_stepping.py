@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterator
 
 import numpy as np
@@ -38,20 +39,20 @@ def run(scale: int) -> Iterator[Row]:
     slopes = inverse.sensitivities(list(VALUES))
     model = stacked_model()
 
-    def ours() -> list[np.ndarray]:
+    def sampled(motion: cs.Trajectory) -> cs.Samples:
         # New values make it integrate again, rather than sample the path that it remembers.
-        u, by = (x.with_values(VALUES).sample(times) for x in (inverse, slopes))
-        return [u["u"], *(by[f"d(u)/d({name})"] for name in VALUES)]
+        return motion.with_values(VALUES).sample(times)
 
     def theirs() -> np.ndarray:
         return signal.lsim(model, 1 - np.cos(times), times)[1]
 
-    np.testing.assert_allclose(np.transpose(ours()), theirs(), rtol=0, atol=1e-7)
-    yield Row(
-        f"SISO inverse and four sensitivities, {len(times):,} samples",
-        "scipy.signal.lsim",
-        best_time(ours),
-        best_time(theirs, warm_up=False),
-        floor=200,
-        aim=500,
-    )
+    by = sampled(slopes)
+    ours = [sampled(inverse)["u"], *(by[f"d(u)/d({name})"] for name in VALUES)]
+    np.testing.assert_allclose(np.transpose(ours), theirs(), rtol=0, atol=1e-7)
+    del by, ours
+    peer = best_time(theirs, warm_up=False)
+    jobs = {"four sensitivities": [slopes], "inverse and four sensitivities": [inverse, slopes]}
+    for job, motions in jobs.items():
+        seconds = sum(best_time(functools.partial(sampled, motion)) for motion in motions)
+        title = f"SISO {job}, {len(times):,} samples"
+        yield Row(title, "one scipy.signal.lsim of all five", seconds, peer, floor=200, aim=500)
