@@ -34,9 +34,7 @@ def hard_constants(program: Program) -> frozenset[sp.Symbol]:
     """Return the constants that plain float64 arithmetic cannot be trusted with."""
     constant = [step for step in program.steps if not program.varies(step.defines[0])]
     hard = (step for step in constant if not isinstance(step, Let) or step.precise)
-    names = {target for step in constant for target in step.defines}
-    sources = [target for step in hard for target in step.defines]
-    return program.dependents(sources, through=lambda step: step.defines[0] in names)
+    return frozenset(target for step in hard for target in step.defines)
 
 
 def precise_constants(
@@ -44,11 +42,10 @@ def precise_constants(
 ) -> dict[sp.Expr, float]:
     """Return the value of each expression."""
     cut = program.pruned(expressions, given=evaluation.values.keys() & program.definitions.keys())
-    roots: dict[sp.Symbol, Any] = {}
 
     def attempt(digits: int, **options: bool) -> list[Any]:
         with working_digits(digits):
-            run = _Run(evaluation, cut, roots, **options)
+            run = _Run(evaluation, cut, **options)
             run.steps([step for step in cut.steps if not cut.varies(step.defines[0])])
             return [run.value(expression) for expression in expressions]
 
@@ -80,12 +77,11 @@ class _Run:
         self,
         evaluation: Evaluation,
         program: Program,
-        roots: dict[sp.Symbol, Any],
         *,
         disturbed: bool = False,
         thorough: bool = False,
     ) -> None:
-        self._program, self._roots, self._thorough = program, roots, thorough
+        self._program, self._roots, self._thorough = program, evaluation.roots, thorough
         self._duration = evaluation.duration
         # A value means its decimal, as it does in an equation.
         self._known = {x: mp.mpf(repr(float(v))) for x, v in evaluation.values.items()}

@@ -55,6 +55,8 @@ class Evaluation:
         self.duration = duration
         self.tolerance = tolerance
         self._constants: dict[sp.Expr, float] = dict(values)
+        #: The constant roots found so far, from which a further solve starts.
+        self.roots: dict[sp.Symbol, Any] = {}
         self._bound: dict[Any, Bound] = {}
         # These two are keyed by the steps themselves, so longer programs can share them.
         self._paths: dict[Program, Any] = {}
@@ -65,6 +67,7 @@ class Evaluation:
         longer = Evaluation(program, self.values, self.duration, self.tolerance)
         longer._paths, longer._tracks = self._paths, self._tracks
         shared = self.program.definitions
+        longer.roots = {x: root for x, root in self.roots.items() if x in shared}
         longer._constants |= {x: v for x, v in self._constants.items() if x in shared}
         return longer
 
@@ -79,6 +82,7 @@ class Evaluation:
 
     def constants(self, expressions: Sequence[sp.Expr]) -> list[float]:
         """Return expressions that do not vary in time, right to the last digit or nearly."""
+        self._constants |= {x: float(x) for x in expressions if x.is_Number}
         new = [x for x in dict.fromkeys(expressions) if x not in self._constants]
         if new:
             program = completed(self.program, new)
