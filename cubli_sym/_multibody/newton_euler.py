@@ -46,14 +46,16 @@ def efforts(
     # The ground accelerates upwards, which gives every body its weight.
     lift = writer.vector("a_0", scaled(-1, gravity))
     motions = {GROUND: _motion(ORIGIN, ORIGIN, lift, writer, GROUND)}
+    carried: dict[int, list[Wrench]] = defaultdict(list)
     for index, segment in tree.segments.items():
         motions[index] = _passed_outwards(motions[segment.parent], segment, writer, index)
+        # Taken now, only six numbers of each body wait for the inward pass.
+        force, torque = _inertial_wrench(moments[index], motions[index], writer, index)
+        carried[index] = [(writer.vector(f"F_{index}", force), writer.vector(f"N_{index}", torque))]
 
-    carried: dict[int, list[Wrench]] = defaultdict(list)
     totals: dict[sp.Symbol, sp.Expr] = defaultdict(lambda: sp.S.Zero)
     for index, segment in reversed(tree.segments.items()):
-        own = _inertial_wrench(moments[index], motions[index], writer, index)
-        forces, torques = zip(own, *carried[index], strict=True)
+        forces, torques = zip(*carried[index], strict=True)
         wrench = _named((added(*forces), added(*torques)), writer, index)
         totals[segment.coordinate] += _along_joint(wrench, segment)
         carried[segment.parent].append(_passed_inwards(wrench, segment, writer, index))
@@ -143,7 +145,7 @@ def _inertial_wrench(moments: Matrix, motion: _Motion, writer: Writer, index: in
 
 def _passed_inwards(wrench: Wrench, segment: Segment, writer: Writer, index: int) -> Wrench:
     rotation = segment.pose.rotation
-    force = writer.vector(f"F_{index}", applied(rotation, wrench[0]))
+    force = writer.vector(f"g_{index}", applied(rotation, wrench[0]))
     return force, added(applied(rotation, wrench[1]), cross(segment.pose.offset, force))
 
 
