@@ -144,6 +144,17 @@ class Names:
                 return self._quantity(part)
             if instants and isinstance(part, AppliedUndef) and len(part.args) == 1:
                 return value_at(symbol(_checked(part.name)), inner(part.args[0]))
+            if (
+                instants
+                and isinstance(part, sp.Derivative)
+                and part.expr.args == part.variables[:1]
+            ):
+                # SymPy's q.diff(t).subs(t, T) is a derivative in T.
+                return signal(
+                    sp.Subs(
+                        part.subs(part.variables[0], self._time()), self._time(), part.variables[0]
+                    )
+                )
             if instants and isinstance(part, sp.Subs) and len(part.point) == 1:
                 timed = part.expr.xreplace({part.variables[0]: self._time()})
                 return value_at(inner(timed), inner(part.point[0]))

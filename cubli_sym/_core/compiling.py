@@ -121,10 +121,12 @@ def _with_derivatives(
 ) -> dict[str, sp.Symbol]:
     read = _read_now(program, [*formulas, *(state.rate for state in program.states)])
     highest = {stem_of(x): order_of(x) for x in sorted(read, key=order_of)}
-    orders = {name: highest.get(x.name, 0) for name, x in inputs.items()}
+    # An input that nothing reads keeps its place among all the q, all the q' and all the q''.
+    most = max((highest.get(x.name, 0) for x in inputs.values()), default=0)
+    orders = {name: highest.get(x.name, most) for name, x in inputs.items()}
     return {
         name + "'" * order: rate(x, order)
-        for order in range(max(orders.values(), default=0) + 1)
+        for order in range(most + 1)
         for name, x in inputs.items()
         if order <= orders[name]
     }

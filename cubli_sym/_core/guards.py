@@ -20,7 +20,7 @@ from cubli_sym._errors import (
     NumericalError,
 )
 from cubli_sym._numeric.evaluation import Evaluation
-from cubli_sym._numeric.singularities import divisors, first_jump, first_pole
+from cubli_sym._numeric.singularities import divisors, divisors_of, first_jump, first_pole
 from cubli_sym._program.differentiate import completed
 from cubli_sym._program.program import Program
 from cubli_sym._program.steps import OVER_TIME, State
@@ -133,19 +133,20 @@ class Smooth:
         read = program.upstream(formulas, through=lambda x: not isinstance(x, (State, *OVER_TIME)))
         lower = dict.fromkeys(rate(x, -k) for x in read for k in range(order_of(x), 0, -1))
         program = completed(program, lower)
-        if not any(switch.jumps for switch in switches(program, lower, through_states=False)):
-            return cls(())
-        return cls(
-            tuple(
-                x
-                for x in lower
-                if any(s.jumps for s in switches(program, [x], through_states=False))
-            )
-        )
+
+        def may_jump(quantities: Iterable[sp.Symbol]) -> bool:
+            found = switches(program, quantities, through_states=False)
+            return any(x.jumps for x in found) or any(divisors_of(program, x) for x in quantities)
+
+        # A state is continuous, whatever drives it.
+        plain = [x for x in lower if not isinstance(program.definitions.get(x), State)]
+        return cls(tuple(x for x in plain if may_jump([x])) if may_jump(plain) else ())
 
     def check(self, evaluation: Evaluation) -> None:
         for quantity in self.quantities:
-            time = first_jump(evaluation, quantity)
+            time = first_jump(
+                evaluation.extended(completed(evaluation.program, [quantity])), quantity
+            )
             if time is not None:
                 fault = "has a kink" if order_of(quantity) == 1 else "is too rough"
                 raise InversionError(

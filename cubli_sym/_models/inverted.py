@@ -22,6 +22,7 @@ class InvertedModel(Model):
         signals = {
             f"{name}.achieved" if name in dynamics.inputs else name: quantity
             for name, quantity in dynamics.signals.items()
+            if not (exact and name in dynamics.inputs)
         }
         self._dynamics = dataclasses.replace(dynamics, signals=signals)
         self.inputs, self.signals = tuple(dynamics.inputs), tuple(signals)

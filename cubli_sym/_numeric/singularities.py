@@ -21,7 +21,7 @@ _DISTANCES = np.array([[1e-3, 1e-5, 1e-7], [1e-10, 1e-12, 1e-14]])
 
 @functools.lru_cache(maxsize=256)
 def divisors(program: Program) -> tuple[tuple[sp.Symbol, sp.Expr], ...]:
-    """Return each expression in time whose zero may make a step infinite, with that step."""
+    """Return each expression in time at whose zero a step may be infinite or jump, with that step."""
     lets = [step for step in program.steps if isinstance(step, Let)]
     found = ((x.target, _divisor(part)) for x in lets for part in parts_of([x.expression]))
     return tuple(
@@ -36,7 +36,17 @@ def _divisor(part: sp.Basic) -> sp.Expr | None:
         return sp.cos(part.args[0])
     if isinstance(part, sp.cot | sp.csc):
         return sp.sin(part.args[0])
-    return part.args[0] if isinstance(part, sp.log | sp.coth) else None
+    return part.args[0] if isinstance(part, sp.log | sp.coth | sp.acot | sp.atan2) else None
+
+
+def divisors_of(program: Program, signal: sp.Symbol) -> list[sp.Expr]:
+    behind = set(program.upstream([signal])) if divisors(program) else ()
+    return list(dict.fromkeys(x for step, x in divisors(program) if step in behind))
+
+
+def _suspects(evaluation: Evaluation, signal: sp.Symbol) -> Array:
+    own = divisors_of(evaluation.program, signal)
+    return np.unique([time for divisor in own for time in _zeros(evaluation, divisor)])
 
 
 def first_pole(evaluation: Evaluation, signal: sp.Symbol, *, as_written: bool) -> float | None:
@@ -45,9 +55,7 @@ def first_pole(evaluation: Evaluation, signal: sp.Symbol, *, as_written: bool) -
     A formula `as_written` is also searched for weak poles. A derived one is not, since its terms
     cancel so close to a harmless zero that rounding would pass for a pole.
     """
-    behind = set(evaluation.program.upstream([signal]))
-    own = dict.fromkeys(x for step, x in divisors(evaluation.program) if step in behind)
-    times = np.unique([time for divisor in own for time in _zeros(evaluation, divisor)])
+    times = _suspects(evaluation, signal)
     if not len(times):
         return None
     # A zero of a divisor is harmless if it cancels, or if its piece is not the one in force.
@@ -92,13 +100,26 @@ def _zeros(evaluation: Evaluation, divisor: sp.Expr) -> Array:
 
 def first_jump(evaluation: Evaluation, signal: sp.Symbol) -> float | None:
     """Return the first time, the start included, at which the signal is not continuous."""
-    end = evaluation.end
+    values = evaluation.sample([signal], np.linspace(0, evaluation.end, 257), checked=False)
+    size = np.abs(values[np.isfinite(values)]).max(initial=0)
     knots = np.r_[0.0, evaluation.knots([signal])]
-    around = (knots[:, None, None] + end * np.outer([1e-12, 1e-10], [-1, 1])).clip(0, end)
-    times = np.r_[around.ravel(), np.linspace(0, end, 257)]
-    values = evaluation.sample([signal], times, checked=False)[:, 0]
-    values[~np.isfinite(values)] = np.nan
-    close, wider = np.abs(np.diff(values[: around.size].reshape(around.shape))[..., 0]).T
+    close, wider = _changes(evaluation, signal, knots, (1e-12, 1e-10))
     # A steep slope shrinks with the window, and a jump does not.
-    jumps = knots[(close > wider / 2) & (close > 1e-9 * np.nan_to_num(np.abs(values)).max())]
-    return float(jumps[0]) if len(jumps) else None
+    jumps = knots[(close > wider / 2) & (close > 1e-9 * size)]
+    # A branch cut, as in asin(sin(t)), is known less sharply, and rounding is large beside it.
+    cuts = _suspects(evaluation, signal)
+    close, wider = _changes(evaluation, signal, cuts, (1e-6, 1e-5))
+    jumps = np.r_[jumps, cuts[(np.abs(close - wider) < wider / 5) & (close > 1e-4 * size)]]
+    return float(jumps.min()) if len(jumps) else None
+
+
+def _changes(
+    evaluation: Evaluation, signal: sp.Symbol, times: Array, shares: tuple[float, float]
+) -> Array:
+    """Return by how much the signal changes across each time, for each half-width of window."""
+    around = (times[:, None, None] + evaluation.end * np.outer(shares, [-1, 1])).clip(
+        0, evaluation.end
+    )
+    values = evaluation.sample([signal], around, checked=False).reshape(around.shape)
+    values[~np.isfinite(values)] = np.nan
+    return np.abs(values[..., 1] - values[..., 0]).T

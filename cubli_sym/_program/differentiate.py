@@ -22,7 +22,7 @@ from cubli_sym._algebra.symbols import (
 from cubli_sym._errors import NoClosedFormError
 from cubli_sym._program.jumps import jump_terms
 from cubli_sym._program.program import Program
-from cubli_sym._program.steps import At, Let, Linear, Quad, Root, State, Step
+from cubli_sym._program.steps import OVER_TIME, At, Let, Linear, Quad, Root, State, Step
 
 Matrix = tuple[tuple[sp.Expr, ...], ...]
 Rates = Callable[[sp.Symbol], sp.Expr]
@@ -80,6 +80,9 @@ def _tangents(
     variable: sp.Symbol,
     hold: tuple[sp.Symbol, ...],
 ) -> tuple[Program, tuple[sp.Expr, ...]]:
+    if program.varies(variable):
+        # A change at one instant leaves alone what was taken from the whole history.
+        hold += tuple(step.target for step in program.steps if isinstance(step, OVER_TIME))
     cut = program.pruned(expressions, given=(variable, *hold))
     writer = _Writer(cut, program.next_scope)
     rates = writer.follow(cut.steps, _unit(variable), label_of(variable))
@@ -90,29 +93,27 @@ def _tangents(
 @functools.lru_cache(maxsize=256)
 def _completed(program: Program, wanted: tuple[sp.Symbol, ...]) -> Program:
     while True:
-        missing = [
-            x
-            for x in (*wanted, *program.free)
-            if order_of(x) and x not in program.definitions and stem_of(x) not in program.inputs
-        ]
-        if not missing:
+        undefined = (x for x in (*wanted, *program.free) if x not in program.definitions)
+        lower = dict.fromkeys(_highest_defined(program, x) for x in undefined)
+        # A derivative of nothing that is defined here comes from outside.
+        sources = [x for x in lower if x is not None and stem_of(x) not in program.inputs]
+        if not sources:
             return program
-        program = program.extended(_one_order_more(program, missing))
+        program = program.extended(_one_order_more(program, sources))
 
 
-def _one_order_more(program: Program, missing: list[sp.Symbol]) -> list[Step]:
-    def highest_known(quantity: sp.Symbol) -> sp.Symbol:
-        while order_of(quantity) and quantity not in program.definitions:
-            quantity = rate(quantity, -1)
-        return quantity
+def _highest_defined(program: Program, quantity: sp.Symbol) -> sp.Symbol | None:
+    lower = (rate(quantity, -k) for k in range(1, order_of(quantity) + 1))
+    return next((x for x in lower if x in program.definitions), None)
 
+
+def _one_order_more(program: Program, sources: list[sp.Symbol]) -> list[Step]:
     def lacks_rate(step: Step) -> bool:
         lacking = any(rate(x) not in program.definitions for x in step.defines)
         return lacking and program.varies(step.defines[0])
 
-    sources = list(dict.fromkeys(map(highest_known, missing)))
     writer = _Writer(program, program.next_scope)
-    writer.steps += [Let(rate(x), _rate_in_time(program, x)) for x in sources if _plain(program, x)]
+    writer.steps += [Let(rate(x), sp.S.Zero) for x in sources if not program.varies(x)]
     needed = set(
         program.upstream(sources, through=lambda x: lacks_rate(x) and not isinstance(x, State))
     )
@@ -132,14 +133,10 @@ def _one_order_more(program: Program, missing: list[sp.Symbol]) -> list[Step]:
     return writer.steps
 
 
-def _plain(program: Program, quantity: sp.Symbol) -> bool:
-    return quantity == TIME or not program.varies(quantity)
-
-
 def _rate_in_time(program: Program, quantity: sp.Symbol) -> sp.Expr:
-    if _plain(program, quantity):
-        return sp.S.One if quantity == TIME else sp.S.Zero
-    return rate(quantity)
+    if quantity == TIME:
+        return sp.S.One
+    return rate(quantity) if program.varies(quantity) else sp.S.Zero
 
 
 def _unit(variable: sp.Symbol) -> Rates:

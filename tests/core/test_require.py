@@ -92,6 +92,8 @@ def test_conditions_may_be_sympy():
     u, T = sp.Function("u"), sp.Symbol("T")
     solution = move(T=2).require([sp.Eq(u(0), 1), u(T) - 2], solve_for=["a20", "a21"])
     assert solution.sample([0, 2])["u"] == approx([1, 2])
+    bend = sp.Function("q")(cs.t).diff(cs.t, 2).subs(cs.t, T)
+    assert move().require(sp.Eq(bend, 1), solve_for="a21").expr("a21") == T**2
 
 
 @pytest.mark.parametrize(
@@ -123,3 +125,18 @@ def test_a_condition_that_no_number_meets_is_refused():
 def test_a_defined_name_takes_no_value():
     with pytest.raises(cs.InputError, match="defined by require"):
         move(T=2).require("u(0) = 0", solve_for="a20").with_values({"a20": 1})
+
+
+def test_a_condition_on_internal_dynamics_is_met():
+    system = cs.System(["x' = u", "z' = x - z"], inputs="u")
+    solution = system.invert(cs.Trajectory({"x": "a*t"}, duration=1))
+    assert solution.require("z(1) = 1", solve_for="a").value("a") == approx(np.e, rel=1e-9)
+
+
+def test_a_derivative_that_is_constant_keeps_its_value():
+    system = cs.System(["u = x' + sin(t)", "z' = x' - z"], inputs="u")
+    solution = system.invert(cs.Trajectory({"x": "a*t"}, duration=1))
+    assert solution.require("u(0) = 3", solve_for="a").expr("a") == 3
+    shot = solution.require("z(1) = 1", solve_for="a")
+    assert shot.value("a") == approx(1 / (1 - np.exp(-1)), rel=1e-9)
+    assert shot.distance({"u": "sin(t)"}) == approx(shot.value("a"))

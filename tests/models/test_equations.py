@@ -195,6 +195,10 @@ def test_simulation_steps_onto_a_narrow_pulse():
         ("x' = u", "u", {"x": "Heaviside(t - 0.4)"}, cs.InversionError, "jumps at t = 0.4"),
         ("x' = u", "u", {"x": "Mod(t, 0.3)"}, cs.InversionError, "jumps at t = 0.3"),
         ("x'' = u", "u", {"x": "Min(sin(5*t), 0.5)"}, cs.InversionError, "t = 0.10472"),
+        ("x' = u", "u", {"x": "atan2(sin(4*t), cos(4*t))"}, cs.InversionError, "jumps at t = 0.785398"),
+        ("x' = u", "u", {"x": "atan(1/(t - 0.3))"}, cs.InversionError, "jumps at t = 0.3"),
+        ("x'' = u", "u", {"x": "asin(sin(2*t))"}, cs.InversionError, "t = 0.78539"),
+        ("x'' = u", "u", {"x": "sqrt(1 - cos(t - 0.3))"}, cs.InversionError, "t = 0.3"),
         ("x'' = u", "u", {"x": "t^1.5"}, cs.InversionError, "infinite at t = 0"),
         ("y' = u' - u", "u", {"y": "t"}, cs.InversionError, "unstable"),
         ("x' = u(t - 1)", "u", {"x": "t"}, cs.InputError, "delayed"),
@@ -240,3 +244,12 @@ def test_dry_friction_on_a_joint_at_rest_can_be_checked():
 
 def test_one_text_may_hold_several_equations():
     assert inverted("x' = v\nv' = w; w' = u", "u", {"x": "t^3"}).expr("u") == 6
+
+
+@pytest.mark.parametrize(
+    "formula", ["sin(9*t - 4)/(9*t - 4)", "atan2(t - 0.5, 2)", "tanh(1e4*(t - 0.51))/(1 + t)"]
+)
+def test_a_smooth_motion_with_a_divisor_is_not_refused(formula):
+    solution = inverted("x'' = u", "u", {"x": formula})
+    expected = solution.expr("x").diff(t, 2).subs(t, 0.2)
+    assert solution.sample([0.2])["u"] == approx([float(expected)])
