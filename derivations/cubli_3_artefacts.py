@@ -88,7 +88,7 @@ def blend(report, best, printed_parts):
     report.number("blend norm", lift.distance(best), published=0.0024, remark="See below.")
     report.number("sum of the published weights", sum(published), remark="It must be 1.")
     report.note(
-        "The paper blends the ramp that has the ratios as coefficients, and 0.0532 should be 0.0592:"
+        "The paper blends the ramp with the ratios as coefficients; 0.0532 should be 0.0592:"
     )
     mix = cubli.lift_up(cs.Ansatz(0, dict(zip(names, map(numeric, printed_parts), strict=True))))
     mix = mix.require(["c3 + c13 + c23 = 1", "f(0) = 0"], solve_for=["c3", "c13"]).closest(best)

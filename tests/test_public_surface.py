@@ -71,7 +71,8 @@ def test_everything_public_is_documented(name, thing):
 
 def test_stating_and_deriving_load_neither_numba_nor_matplotlib():
     script = (
-        "import sys; from cubli_sym import *; from cubli_sym import ansatz, cubli, linear, multibody;"
+        "import sys; from cubli_sym import *;"
+        "from cubli_sym import ansatz, cubli, linear, multibody;"
         "System(\"q'' = u\", inputs='u').invert(Trajectory({'q': 't^3'}, duration=1)).latex();"
         "print(sorted({'numba', 'llvmlite', 'matplotlib'} & set(sys.modules)))"
     )

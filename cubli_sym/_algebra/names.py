@@ -95,7 +95,7 @@ class Names:
         return self.read(sides[0], instants=instants), self.read(sides[1], instants=instants)
 
     def restore(self, expression: Any, *, signals: Collection[str] = ()) -> Any:
-        """Return an expression or matrix in the user's symbols, with `signals` as functions of t."""
+        """Return a formula or matrix in the user's symbols, with `signals` as functions of t."""
         entries = list(expression) if getattr(expression, "is_Matrix", False) else [expression]
         inner = [part for part in parts_of(entries) if part.is_Symbol]
         outer: dict[sp.Symbol, sp.Expr] = {}

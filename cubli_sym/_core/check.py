@@ -82,7 +82,7 @@ def check(plant: Plant, motion: Motion, tolerance: float) -> Check:
 def _forward_copy(
     plant: Plant, motion: Motion
 ) -> tuple[list[Step], set[sp.Symbol], dict[str, sp.Symbol]]:
-    """Return the plant's steps driven by the motion, the states that start on it, and the signals."""
+    """Return the plant's steps under the motion's inputs, the states set on it, and the signals."""
     names = [name for name in plant.model.signals if name in motion.signals]
     start = motion.evaluation.sample([motion.signals[name] for name in names], [0.0])[0]
     known = Known(motion.values, dict(zip(names, start.tolist(), strict=True)))

@@ -37,25 +37,16 @@ def compiled(motion: Motion, inputs: Mapping[str, sp.Symbol], names: Any, wrt: A
     states = _labelled_states(motion, program, outputs.values())
     if names is None:
         outputs = {name: x for name, x in outputs.items() if name not in states}
-    outputs |= {
-        _primed(name): state.rate for name, state in states.items() if _primed(name) not in outputs
-    }
+    outputs |= {f"{name}'": x.rate for name, x in states.items() if f"{name}'" not in outputs}
     ordered = _with_derivatives(inputs, program, [*outputs.values(), *motion.signals.values()])
-
-    timing = () if motion.duration is None else (motion.duration,)
-    needed = program.upstream(
-        [*outputs.values(), *timing],
-        through=lambda x: not isinstance(x, State) or not program.varies(x.target),
-    )
-    needed += program.upstream(x for x in needed if not program.varies(x))
-    numbers = motion.numbers
-    parameters = {
-        name: symbol(name) for name in motion.parameters if symbol(name) in (*needed, *numbers)
-    }
     ordered |= {name: state.target for name, state in states.items()}
-    constants = _Constants(
-        motion.replace(program=program), (*outputs.values(), *timing), tuple(ordered.values())
-    )
+
+    results = (*outputs.values(), *(() if motion.duration is None else (motion.duration,)))
+    numbers = motion.numbers
+    # A parameter that has a value is accepted even if unused, so that all values can be passed.
+    accepted = {*program.upstream(results), *numbers}
+    parameters = {name: symbol(name) for name in motion.parameters if symbol(name) in accepted}
+    constants = _Constants(motion.replace(program=program), results, tuple(ordered.values()))
     return Kernel._of(
         KernelSpec(
             program=program,
@@ -67,10 +58,6 @@ def compiled(motion: Motion, inputs: Mapping[str, sp.Symbol], names: Any, wrt: A
             constants=constants,
         )
     )
-
-
-def _primed(name: str) -> str:
-    return f"{name}'"
 
 
 def _labelled_states(

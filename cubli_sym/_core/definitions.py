@@ -38,7 +38,7 @@ def root_of(
 ) -> Root:
     positive = "positive " * (motion.duration in unknowns)
     failure = Failure(
-        f"no {positive}value of {listed(map(label_of, unknowns))} was found that meets the conditions",
+        f"no {positive}value of {listed(map(label_of, unknowns))} was found to meet the conditions",
         "They may contradict each other or leave freedom; if not, give guess= to require.",
         InversionError,
     )

@@ -28,7 +28,7 @@ from cubli_sym._program.steps import Failure, Let, Linear, Quad, Step
 
 @dataclass
 class _Family:
-    """The gap to the target is ``columns[0] + sum(coefficients * columns[1:])``, for each signal."""
+    """Each signal's gap to the target is ``columns[0] + sum(coefficients * columns[1:])``."""
 
     motion: Motion
     coefficients: list[sp.Symbol]

@@ -187,6 +187,11 @@ def full_name(name: str, constants: Iterable[str], signals: Iterable[str]) -> st
     return matches[0] if matches else None
 
 
+def described(parameters: Iterable[str], values: Mapping[str, float]) -> str:
+    given = dict(values)
+    return listed(f"{x} = {given[x]:.6g}" if x in given else x for x in parameters)
+
+
 class Values(Mapping[str, float]):
     """Read-only numbers by name, found by a symbol or a coefficient's short name too."""
 

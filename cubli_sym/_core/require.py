@@ -171,7 +171,7 @@ def _substituted(residual: sp.Expr, unknown: sp.Symbol, formula: sp.Expr) -> sp.
 
 
 def _rank(motion: Motion, residuals: list[sp.Expr], unknowns: list[sp.Symbol]) -> int:
-    """Return how many unknowns the residuals can determine; a step that reads one counts as any slope."""
+    """Return how many unknowns the residuals can determine. Through a step, any slope may be."""
     hidden = [motion.program.dependents([x]) - {x} for x in unknowns]
     slopes = [
         [

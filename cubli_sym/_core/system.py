@@ -11,7 +11,7 @@ from cubli_sym._algebra.names import Formula, Key, Names, entries_of, listing, n
 from cubli_sym._algebra.symbols import symbol
 from cubli_sym._core import display
 from cubli_sym._core.driving import Plant, inverted, simulated
-from cubli_sym._core.motion import Motion, Values
+from cubli_sym._core.motion import Motion, Values, described
 from cubli_sym._core.solution import Solution
 from cubli_sym._core.trajectory import Keys, Trajectory
 from cubli_sym._errors import InputError, listed, unknown_name
@@ -166,7 +166,7 @@ class System:
         return self._of(model, self._plant.values, names)
 
     def linearize(self, at: Mapping[Any, Formula]) -> System:
-        """Return the linear system of small deviations from the point `at`, under the same names."""
+        """Return the linear system of deviations from the point `at`, under the same names."""
         from cubli_sym._models.linearize import linearized
 
         names = self._names.copy()
@@ -231,9 +231,8 @@ class System:
         return Motion(program, {}, None, self._names, self._plant.values, declared=self.parameters)
 
     def __repr__(self) -> str:
-        values = self._plant.values
-        given = [f"{x} = {values[x]:.6g}" if x in values else x for x in self.parameters]
-        return f"<System from {listed(self.inputs)} to {listed(self._model.signals)}; parameters: {listed(given)}>"
+        flow = f"from {listed(self.inputs)} to {listed(self._model.signals)}"
+        return f"<System {flow}; parameters: {described(self.parameters, self.values)}>"
 
     def _repr_latex_(self) -> str:
         equations = self._model.statement()[1]

@@ -14,7 +14,7 @@ from cubli_sym._core import display, gram, require, sensitivity
 from cubli_sym._core.ansatz import Ansatz
 from cubli_sym._core.fastest import fastest
 from cubli_sym._core.limits import Extrema, Violation, extrema, plot_times, read_limits, violations
-from cubli_sym._core.motion import Motion, Values
+from cubli_sym._core.motion import Motion, Values, described
 from cubli_sym._core.samples import Samples
 from cubli_sym._core.stating import stated_motion
 from cubli_sym._core.times import read_times
@@ -247,17 +247,14 @@ class Trajectory:
         names: Keys | None = None,
         executor: Executor | None = None,
     ) -> Sweep:
-        """Sample many cases at once: `values` are zipped, and the array is (cases, times, names)."""
+        """Sample many cases at once: `values` are zipped; the array is (cases, times, names)."""
         from cubli_sym._core.sweep import sweep
 
         return sweep(self, values, times, names=names, executor=executor)
 
     def __repr__(self) -> str:
-        motion = self._motion
-        given = [
-            f"{x} = {motion.values[x]:.6g}" if x in motion.values else x for x in self.parameters
-        ]
-        return f"<{type(self).__name__} of {listed(self.signals)} on [0, {self.duration}]; parameters: {listed(given)}>"
+        kind = f"{type(self).__name__} of {listed(self.signals)} on [0, {self.duration}]"
+        return f"<{kind}; parameters: {described(self.parameters, self.values)}>"
 
     def _repr_latex_(self) -> str:
         return display.brief_latex(self._motion)

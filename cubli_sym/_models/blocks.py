@@ -1,4 +1,4 @@
-"""Square algebraic equations, solved block by block: by formula, as a linear system, or as a root."""
+"""Algebraic equations, solved block by block: by formula, as a linear system, or as a root."""
 
 from __future__ import annotations
 

@@ -21,7 +21,7 @@ _DISTANCES = np.array([[1e-3, 1e-5, 1e-7], [1e-10, 1e-12, 1e-14]])
 
 @functools.lru_cache(maxsize=256)
 def divisors(program: Program) -> tuple[tuple[sp.Symbol, sp.Expr], ...]:
-    """Return each expression in time at whose zero a step may be infinite or jump, with that step."""
+    """Return each step that may be infinite or jump, with the expression that is zero then."""
     lets = [step for step in program.steps if isinstance(step, Let)]
     found = ((x.target, _divisor(part)) for x in lets for part in parts_of([x.expression]))
     return tuple(

@@ -105,10 +105,18 @@ def test_a_harmless_divisor_is_no_pole(formula):
         (lambda: cs.Trajectory({"q": "1/(9*t^2 - 6*t + 1)"}, duration=1), "pole at t = 0.33333"),
         (lambda: cs.Trajectory({"q": "t + 1e-9/(t - 0.5)"}, duration=1), "pole at t = 0.5"),
         (lambda: cs.Trajectory({"q": "tan(2*t)"}, duration=1), "pole at t = 0.785398"),
-        (lambda: cs.Trajectory({"q": ansatz.ramp(steepness=-4, name="r")}, duration=1, values={"r": 1}), "pole"),
+        (
+            lambda: cs.Trajectory(
+                {"q": ansatz.ramp(steepness=-4, name="r")}, duration=1, values={"r": 1}
+            ),
+            "pole",
+        ),
         (lambda: cs.Trajectory({"q": "sqrt(t - 2)"}, duration=1).sample(3), "nan at t = 0"),
         (lambda: cs.Trajectory({"q": "k*t"}, duration=1).sample(3), "no value for k"),
-        (lambda: cs.Trajectory({"q": "gain*t"}, duration=1, values={"gian": 1}), "Did you mean 'gain'"),
+        (
+            lambda: cs.Trajectory({"q": "gain*t"}, duration=1, values={"gian": 1}),
+            "Did you mean 'gain'",
+        ),
         (lambda: cs.Trajectory({"q": "k*t"}, duration=1, values={"k": np.nan}), "finite"),
         (lambda: cs.Trajectory({"q": "t"}, duration=0), "positive"),
         (lambda: cs.Trajectory({"q": "t"}, duration="t"), "constant"),
@@ -123,7 +131,7 @@ def test_a_harmless_divisor_is_no_pole(formula):
         (lambda: ansatz.bump(2, 2, name="a") + ansatz.bump(3, 3, name="a"), "both shapes"),
         (lambda: ansatz.warp(ansatz.hermite(0, 1), "g*(1 - g)"), "differ"),
     ],
-)  # fmt: skip
+)
 def test_bad_input_is_refused_with_its_cause(job, message):
     with pytest.raises(cs.CubliError, match=message):
         job()

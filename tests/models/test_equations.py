@@ -187,7 +187,13 @@ def test_simulation_steps_onto_a_narrow_pulse():
         (["x' = u", "x' = 2*u"], "u", {"x": "t"}, cs.ModelError, "2 equations for 1 signals"),
         ("x' = y' + u", "u", {"x": "t"}, cs.ModelError, "missing equations"),
         ("x' = u + v", ["u", "v"], {"x": "t"}, cs.InversionError, "not square"),
-        (["x' = u + v", "y' = 2*u + 2*v"], ["u", "v"], {"x": "t", "y": "t"}, cs.InversionError, "singular"),
+        (
+            ["x' = u + v", "y' = 2*u + 2*v"],
+            ["u", "v"],
+            {"x": "t", "y": "t"},
+            cs.InversionError,
+            "singular",
+        ),
         (["x' = -x", "y' = u"], "u", {"x": "t"}, cs.InversionError, "singular"),
         ("x' = sign(u)", "u", {"x": "t"}, cs.InversionError, "Feedback"),
         ("x' = cos(x)*u", "u", {"x": "2*t"}, cs.InversionError, "t = 0.785398"),
@@ -195,7 +201,13 @@ def test_simulation_steps_onto_a_narrow_pulse():
         ("x' = u", "u", {"x": "Heaviside(t - 0.4)"}, cs.InversionError, "jumps at t = 0.4"),
         ("x' = u", "u", {"x": "Mod(t, 0.3)"}, cs.InversionError, "jumps at t = 0.3"),
         ("x'' = u", "u", {"x": "Min(sin(5*t), 0.5)"}, cs.InversionError, "t = 0.10472"),
-        ("x' = u", "u", {"x": "atan2(sin(4*t), cos(4*t))"}, cs.InversionError, "jumps at t = 0.785398"),
+        (
+            "x' = u",
+            "u",
+            {"x": "atan2(sin(4*t), cos(4*t))"},
+            cs.InversionError,
+            "jumps at t = 0.785398",
+        ),
         ("x' = u", "u", {"x": "atan(1/(t - 0.3))"}, cs.InversionError, "jumps at t = 0.3"),
         ("x'' = u", "u", {"x": "asin(sin(2*t))"}, cs.InversionError, "t = 0.78539"),
         ("x'' = u", "u", {"x": "sqrt(1 - cos(t - 0.3))"}, cs.InversionError, "t = 0.3"),
@@ -204,7 +216,7 @@ def test_simulation_steps_onto_a_narrow_pulse():
         ("x' = u(t - 1)", "u", {"x": "t"}, cs.InputError, "delayed"),
         ("x' = u", "u", {"x": "u*t"}, cs.ModelError, "signal of the system"),
     ],
-)  # fmt: skip
+)
 def test_what_cannot_be_inverted_is_refused_with_its_cause(
     equations, inputs, motion, error, message
 ):
