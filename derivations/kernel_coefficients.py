@@ -13,6 +13,11 @@ def series(term):
     return lambda z: mp.fsum(term(mp.mpf(k)) * z**k for k in range(60))
 
 
+def half_turn_cosine(z):
+    r = mp.sqrt(z)
+    return (mp.pi * mp.sincpi(0.5 - r) / (2 + 4 * r) - 1) / z if z else 4 - mp.pi**2 / 2
+
+
 def fits():
     """Return, by name: the function to fit, its interval and the number of coefficients."""
     octant = (mp.pi / 4 * 1.001) ** 2
@@ -22,6 +27,9 @@ def fits():
         # sin r = r + r z P(z) and cos r = 1 - z/2 + z² P(z), with z = r².
         "SINE": (series(lambda k: -((-1) ** k) / mp.factorial(2 * k + 3)), [0, octant], 6),
         "COSINE": (series(lambda k: (-1) ** k / mp.factorial(2 * k + 4)), [0, octant], 6),
+        # sin πr = r P(z) and cos πr = (1 - 4 z)(1 + z P(z)), for r within ±1/2.
+        "HALF_TURN_SINE": (lambda z: mp.pi * mp.sincpi(mp.sqrt(z)), [0, 0.25], 9),
+        "HALF_TURN_COSINE": (half_turn_cosine, [0, 0.25], 8),
         # exp r = 1 + r + r² P(r).
         "EXPONENTIAL": (series(lambda k: 1 / mp.factorial(k + 2)), [-half_step, half_step], 11),
         # log((1 + s)/(1 - s)) = 2 s + s z P(z), with z = s².
@@ -54,7 +62,7 @@ def constants():
 def derive(report):
     report.section("Polynomials of the vector kernels")
     for name, error in constants()[1].items():
-        report.number(f"error of the {name.lower()} fit", error)
+        report.number(f"error of the {name.lower().replace('_', ' ')} fit", error)
 
 
 if __name__ == "__main__":

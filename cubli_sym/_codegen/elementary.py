@@ -42,27 +42,32 @@ def _power_of_two(biased: Node) -> Node:
     return biased.graph.make("to_exponent", biased)
 
 
-def octant_sine_and_cosine(r: Node) -> tuple[Node, Node]:
-    """Return the sine and the cosine of an angle within ±π/4."""
-    z = r * r
-    sine = r + r * z * polynomial(z, coefficients.SINE)
-    return sine, polynomial(z, (1, -0.5, *coefficients.COSINE))
-
-
 @shared
 def _sine_and_cosine(x: Node) -> list[Node]:
+    """Angles within ±π/4 are common, and skip both the reduction and the other polynomial."""
+    wide = abs(x) > math.pi / 4
+    r, rounded = x.graph.when(wide, [x], _reduced_angle, [x, 0])
+    z = r * r
+    sine = r + r * z * polynomial(z, coefficients.SINE)
+    cosine = polynomial(z, (1, -0.5, *coefficients.COSINE))
+
+    def turned(x: Node, rounded: Node) -> list[Node]:
+        odd = _bit(rounded, 0)
+        up, along = odd.pick(cosine, sine), odd.pick(sine, cosine)
+        up, along = _bit(rounded, 1).pick(-up, up), _bit(rounded + 1, 1).pick(-along, along)
+        return _unless(abs(x) > _LARGEST_ANGLE, ("sin", "cos"), [x], up, along)
+
+    return x.graph.when(wide, [x, rounded], turned, [sine, cosine])
+
+
+def _reduced_angle(x: Node) -> tuple[Node, Node]:
+    """Return r within ±π/4 and n + _ROUNDER, where x = r + n π/2."""
     rounded = x * (2 / math.pi) + _ROUNDER
     quarters = rounded - _ROUNDER
     first, second, third, fourth = (quarters * part for part in coefficients.HALF_PI)
     exact = x - first
     rough = exact - second
-    r = rough + (exact - rough - second - third) - fourth
-    sine, cosine = octant_sine_and_cosine(r)
-    odd = _bit(rounded, 0)
-    sine, cosine = odd.pick(cosine, sine), odd.pick(sine, cosine)
-    sine = _bit(rounded, 1).pick(-sine, sine)
-    cosine = _bit(rounded + 1, 1).pick(-cosine, cosine)
-    return _unless(abs(x) > _LARGEST_ANGLE, ("sin", "cos"), [x], sine, cosine)
+    return rough + (exact - rough - second - third) - fourth, rounded
 
 
 def _split_exponential(x: Node) -> tuple[Node, Node]:
@@ -114,13 +119,19 @@ def _log(x: Node) -> Node:
     return _unless(_is_extreme(x), ["log"], [x], f - (half_square - (small + low)) + high)[0]
 
 
+@shared
 def first_quadrant_angle(y: Node, x: Node) -> Node:
     """Return atan2(y, x) for moderate y, x >= 0, not both zero."""
-    flat, steep = y < _TAN_EIGHTH_TURN * x, x < _TAN_EIGHTH_TURN * y
-    r = flat.pick(y, steep.pick(-x, y - x)) / flat.pick(x, steep.pick(y, y + x))
+    y, x, base = x.graph.when(y >= _TAN_EIGHTH_TURN * x, [y, x], _turned_flat, [y, x, 0])
+    r = y / x
     z = r * r
-    base = flat.pick(0, steep.pick(math.pi / 2, math.pi / 4))
     return base + (r + r * z * polynomial(z, coefficients.ARCTANGENT))
+
+
+def _turned_flat(y: Node, x: Node) -> tuple[Node, Node, Node]:
+    """Turn a point to within π/8 of the x axis. Return it, and the angle taken off."""
+    steep = x < _TAN_EIGHTH_TURN * y
+    return steep.pick(-x, y - x), steep.pick(y, y + x), steep.pick(math.pi / 2, math.pi / 4)
 
 
 @shared

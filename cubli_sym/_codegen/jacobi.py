@@ -11,7 +11,8 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from cubli_sym._codegen.elementary import first_quadrant_angle, octant_sine_and_cosine
+from cubli_sym._codegen import coefficients
+from cubli_sym._codegen.elementary import first_quadrant_angle
 from cubli_sym._codegen.graph import Node, integer_power, polynomial, shared
 
 # A term of a series: its factor, its power of q, and a multiple angle as a polynomial in sin² v.
@@ -75,11 +76,11 @@ def _thetas(u: Node, m: Node) -> _Thetas:
     repeats = ~m.equals(1)
     half_period = (hyperbolic & repeats).pick(-graph.call("log", abs(q)), math.pi)
     position = u * (rate / half_period)
-    turns = (u * repeats.pick(rate / half_period, 0) + 0.5).floor()
-    half_angle = graph.add(position, -turns, fuse=False) * (half_period / 2)
+    turns = graph.add(u * repeats.pick(rate / half_period, 0), graph.node(0.5), fuse=False).floor()
+    rest = graph.add(position, -turns, fuse=False)
 
-    pair = graph.when(~hyperbolic, [half_angle], _circular, [0, 0])
-    sine, cosine = graph.when(hyperbolic, [half_angle], _hyperbolic, pair)
+    pair = graph.when(~hyperbolic, [rest], _circular, [0, 0])
+    sine, cosine = graph.when(hyperbolic, [rest * half_period], _hyperbolic, pair)
     w = hyperbolic.pick(-q, q) * sine * sine
 
     def theta(is_cosine: Node, is_third: Node) -> Node:
@@ -93,17 +94,18 @@ def _thetas(u: Node, m: Node) -> _Thetas:
         d=theta(far, ~far),
         n=theta(hyperbolic & ~far, hyperbolic),
         turns=turns,
-        flip=1 - 2 * turns + 4 * (turns / 2).floor(),
+        flip=(turns / 2).floor().equals(turns / 2).pick(1, -1),
     )
 
 
-def _circular(half_angle: Node) -> tuple[Node, Node]:
-    sine, cosine = octant_sine_and_cosine(half_angle)
-    return 2 * sine * cosine, 1 - 2 * sine * sine
+def _circular(half_turns: Node) -> tuple[Node, Node]:
+    z = half_turns * half_turns
+    sine = half_turns * polynomial(z, coefficients.HALF_TURN_SINE)
+    return sine, (1 - 4 * z) * polynomial(z, (1, *coefficients.HALF_TURN_COSINE))
 
 
-def _hyperbolic(half_angle: Node) -> tuple[Node, Node]:
-    angle = (2 * half_angle).at_least(-_LARGEST_EXPONENT).at_most(_LARGEST_EXPONENT)
+def _hyperbolic(angle: Node) -> tuple[Node, Node]:
+    angle = angle.at_least(-_LARGEST_EXPONENT).at_most(_LARGEST_EXPONENT)
     return angle.graph.call("sinh", angle), angle.graph.call("cosh", angle)
 
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 import heapq
 import itertools
 import struct
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from cubli_sym._codegen.graph import TRUTH_VALUED, Loop, Node
@@ -126,11 +126,7 @@ class Body:
     def block(self, nodes: Sequence[Node]) -> None:
         runs = itertools.groupby(nodes, key=lambda node: node.op == "loop")
         if len(nodes) <= _LONGEST_BLOCK and all(len(list(run)) <= _LONGEST_RUN for _, run in runs):
-            for node in nodes:
-                if node.op == "loop":
-                    self._loop(node, node.value)
-                else:
-                    self.define(node, self._operation(node, [self.use(x) for x in node.args]))
+            self._straight(nodes)
             return
         caller = self._function
         for start in range(0, len(nodes), _CHUNK):
@@ -139,6 +135,26 @@ class Body:
             self._chunks.append(self._function)
             self.block(nodes[start : start + _CHUNK])
         self._function = caller
+
+    def _straight(self, nodes: Sequence[Node]) -> None:
+        unread: dict[Node, None] = {}
+        for node in nodes:
+            if node.op == "loop":
+                self._finish(unread)
+                unread.clear()
+                self._loop(node, node.value)
+                continue
+            self.define(node, self._operation(node, [self.use(x) for x in node.args]))
+            for arg in node.args:
+                unread.pop(arg, None)
+            unread[node] = None
+
+    def _finish(self, nodes: Iterable[Node]) -> None:
+        """Keep LLVM from putting these off until after a branch, and spilling their operands."""
+        for node in nodes:
+            self.helpers["fake.use"] = "declare void @llvm.fake.use(...)"
+            kind = self.truths if node.op in TRUTH_VALUED else self.reals
+            self.line(f"call void (...) @llvm.fake.use({kind} {self.use(node)})")
 
     def module(self, signature: str) -> str:
         """Return the whole module, with the collected instructions under `signature`."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from cubli_sym._codegen.graph import SAMPLE, Loop, Node
 
@@ -18,18 +18,19 @@ class Schedule:
     A sample finds the constants that it needs in `held`, which gives their places in ``work``.
     """
 
-    def __init__(self, results: Iterable[Node], *, sample: bool) -> None:
+    def __init__(self, results: Sequence[Node], *, sample: bool) -> None:
         self.held: dict[Node, int] = {}
         self._sample = sample
         self._loops: dict[int, Loop] = {}
         self._places: dict[int, set[int]] = defaultdict(set)
         self._blocks: dict[int, list[Node]] = defaultdict(list)
         self.live = sorted(self._reached(results), key=lambda node: node.index)
+        branches = self._branches(results)
         for node in self.live:
             if sample and not node.scope and not node.is_literal:
                 self.held[node] = len(self.held)
             elif node.op not in _LEAVES and node.op != "result":
-                self._blocks[node.scope.bit_length()].append(node)
+                self._blocks[branches.get(node) or node.scope.bit_length()].append(node)
 
     @property
     def main(self) -> list[Node]:
@@ -55,6 +56,31 @@ class Schedule:
                 total += self.effort(self.body(node.value)) * (1 + math.isqrt(node.value.most - 1))
             total += 100 if node.op == "call" else 10 if node.op == "lookup" else 1
         return total
+
+    def _branches(self, results: Iterable[Node]) -> dict[Node, int]:
+        """Return for each node the block of the one branch that reads it, or else 0."""
+        branches = dict.fromkeys(results, 0)
+        around: dict[int, int] = {}
+
+        def read(nodes: Iterable[Node], block: int) -> None:
+            for node in nodes:
+                # A node stays out of any loop that repeats.
+                alone = branches.get(node, block) == block
+                is_next = around.get(block) == node.scope.bit_length()
+                branches[node] = block if alone and is_next else 0
+
+        for node in reversed(self.live):
+            if node.op == "loop":
+                loop, places = node.value, self.places(node.value)
+                if loop.most == 1:
+                    around[loop.bit.bit_length()] = node.scope.bit_length()
+                read([loop.enter, *(loop.start[i] for i in places)], 0)
+                read([loop.again, *(loop.following[i] for i in places)], loop.bit.bit_length())
+            elif node.op == "result":
+                read(node.args, 0)
+            else:
+                read(node.args, branches.get(node) or node.scope.bit_length())
+        return branches
 
     def _reached(self, results: Iterable[Node]) -> set[Node]:
         reached: set[Node] = set()
