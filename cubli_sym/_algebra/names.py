@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import math
 import numbers
+from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 from fractions import Fraction
 from typing import Any, TypeAlias
@@ -103,7 +104,12 @@ class Names:
         # Public names first, so that it is the private ones that give way.
         for quantity in sorted(inner, key=lambda x: x.is_Dummy or symbols.is_private(x)):
             outer[quantity] = self._outer(quantity, signals, taken)
-        return expression.xreplace(outer)
+        # A coefficient goes out as the user's short symbol only if no other quantity does.
+        uses = Counter(outer.values())
+        scoped = {
+            x: sp.Symbol(x.name) for x, y in outer.items() if uses[y] > 1 and x.name != y.name
+        }
+        return expression.xreplace(outer | scoped)
 
     def _outer(self, quantity: sp.Symbol, signals: Collection[str], taken: set[str]) -> sp.Expr:
         time = self._originals.get("t", symbols.t)

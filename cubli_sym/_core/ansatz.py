@@ -137,6 +137,8 @@ def spanned(base: sp.Expr, basis: Mapping[Any, sp.Expr], names: Names) -> Ansatz
     for key in basis:
         if (name := name_of(key)) in taken or name.endswith("'"):
             raise ModelError(f"{name!r} cannot name a coefficient: it is in use. Choose another.")
+        if isinstance(key, sp.Symbol):
+            names.record(name, key)
     terms = (symbol(name_of(key)) * function for key, function in basis.items())
     return Ansatz._of(sp.Add(base, *terms), tuple(map(name_of, basis)), names)
 

@@ -197,3 +197,18 @@ class NotZero:
                 f"{self.parameter} is 0, so a share of it perturbs nothing. "
                 "Leave step out for the exact sensitivity."
             )
+
+
+@dataclass(frozen=True)
+class SteadyAtTheEnd:
+    """The slopes of what drives a noncausal inverse whose duration is being varied."""
+
+    slopes: tuple[sp.Expr, ...]
+
+    def check(self, evaluation: Evaluation) -> None:
+        sizes = abs(evaluation.sample(self.slopes, [evaluation.end * k / 256 for k in range(257)]))
+        if (sizes[-1] > 1e-8 * sizes.max(axis=0)).any():
+            raise InversionError(
+                "this parameter moves the end of a noncausal inverse while the motion is not at "
+                "rest there. End the motion at rest, or compare two durations with with_values."
+            )

@@ -19,6 +19,7 @@ from cubli_sym._core.hoisting import Hoister
 from cubli_sym._core.motion import Motion
 from cubli_sym._core.reduction import Reducer
 from cubli_sym._errors import InputError, ModelError, listed, unknown_name
+from cubli_sym._program.differentiate import completed
 from cubli_sym._program.inline import inlined
 from cubli_sym._program.steps import Let, Step
 
@@ -42,13 +43,13 @@ def _read(motion: Motion, conditions: Any) -> tuple[Motion, dict[str, sp.Expr]]:
     names = motion.names.copy()
     reducer = Reducer(motion.program, motion.duration)
     times: list[sp.Expr] = []
+    new: list[str] = []
 
     def reduced(marker: sp.Expr) -> sp.Expr:
         signal, *instants = marker.args
-        if not reducer.program.varies(signal) and signal not in motion.signals.values():
-            for name in public_names(signal):
-                if motion.full_name(name) is None:
-                    raise unknown_name(name, motion.signals, "signal")
+        unknown = [name for name in public_names(signal) if name in new]
+        if unknown and not reducer.program.varies(signal):
+            raise unknown_name(unknown[0], motion.signals, "signal")
         if any(map(reducer.program.varies, instants)):
             raise InputError("a time in a condition must be a constant, such as 0 or the duration.")
         times.extend(x for x in instants if x not in (0, motion.duration))
@@ -56,7 +57,7 @@ def _read(motion: Motion, conditions: Any) -> tuple[Motion, dict[str, sp.Expr]]:
             return reducer.value_at(signal, *instants)
         return reducer.integral(signal, *(instants or (sp.S.Zero, motion.duration)))
 
-    residuals, new = {}, []
+    residuals = {}
     for index, condition in enumerate(listing(conditions)):
         left, right = names.read_equation(condition, instants=True)
         residual = motion.localized(left - right, new_parameters=True)
@@ -65,6 +66,7 @@ def _read(motion: Motion, conditions: Any) -> tuple[Motion, dict[str, sp.Expr]]:
             for x in public_names(left, right)
             if x not in motion.signals and not motion.full_name(x)
         ]
+        reducer.program = completed(reducer.program, [residual])
         residual = residual.replace(lambda x: isinstance(x, value_at | integral), reduced)
         if reducer.program.varies(residual):
             raise InputError(

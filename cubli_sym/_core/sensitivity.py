@@ -9,10 +9,11 @@ import sympy as sp
 
 from cubli_sym._algebra.names import exact, listing, name_of, number_of
 from cubli_sym._algebra.symbols import private, symbol
-from cubli_sym._core.guards import NotZero
+from cubli_sym._core.guards import NotZero, SteadyAtTheEnd
 from cubli_sym._core.motion import Motion
 from cubli_sym._errors import InputError, listed
-from cubli_sym._program.differentiate import tangents
+from cubli_sym._models.model import Guard
+from cubli_sym._program.differentiate import tangents, time_derivative
 from cubli_sym._program.program import Program
 from cubli_sym._program.rename import varied
 from cubli_sym._program.steps import Let, Peak, Quad, Root, Step
@@ -46,6 +47,8 @@ def sensitivities(
         _refuse_partial_roots(program, {*held, parameter})
         program, slopes = _slopes(program, list(quantities.values()), parameter, held, step)
         guards += [] if step is None else [NotZero(parameter)]
+        program, ending = _ending_guards(motion, program, parameter, held)
+        guards += ending
         steps: list[Step] = []
         for name, slope in zip(quantities, slopes, strict=True):
             label = derivative_name(name, key)
@@ -92,6 +95,19 @@ def _slopes(
     return program, [
         (new - old) / (parameter * share) for new, old in zip(moved, quantities, strict=True)
     ]
+
+
+def _ending_guards(
+    motion: Motion, program: Program, parameter: sp.Symbol, held: list[sp.Symbol]
+) -> tuple[Program, list[Guard]]:
+    """A noncausal inverse starts from the end, so moving the end must change nothing there."""
+    states = [state for state in motion.program.states if state.noncausal]
+    timing = motion.program.pruned([motion.duration], given=held).upstream([motion.duration])
+    if not states or parameter not in timing:
+        return program, []
+    at_zero = dict.fromkeys((state.target for state in states), sp.S.Zero)
+    program, forcing = varied(program, [state.rate for state in states], at_zero)
+    return program, [SteadyAtTheEnd(tuple(time_derivative(program, x) for x in forcing))]
 
 
 def _held(motion: Motion, hold: Any) -> list[sp.Symbol]:

@@ -41,6 +41,9 @@ def stated_motion(
         if isinstance(given, Ansatz):
             scoped = {symbol(x): symbol(f"{name}.{x}") for x in given._coefficients}
             formulas[name], names = given._formula.xreplace(scoped), names.merged(given._names)
+            for short, full in scoped.items():
+                if (original := given._names.original(short.name)) is not None:
+                    names.record(full.name, original)
             coefficients += [quantity.name for quantity in scoped.values()]
         else:
             formulas[name] = names.read(given)

@@ -135,10 +135,19 @@ class System:
         initial: Mapping[Any, Formula] | None = None,
         tolerance: float = 1e-10,
     ) -> Solution:
-        """Return the inputs, and all other signals, with which the system follows the trajectory.
+        """Return the inputs, and all other signals, with which the system follows a trajectory.
 
-        `initial` gives the start of internal states, which is otherwise on the demand or at zero.
-        `tolerance` is the relative accuracy to which states are integrated.
+        Parameters
+        ----------
+        trajectory
+            The wanted outputs. Of a solution or a log, only the system's own outputs count.
+        method
+            `Exact`, or the approximate `Proper` or `Feedback`.
+        initial
+            The start of internal states, otherwise on the demand or at zero; or the first guess of
+            a signal that is found as a root.
+        tolerance
+            The relative accuracy to which states are integrated.
         """
         motion = inverted(self._plant, _motion_of(trajectory), method, initial, tolerance)
         return Solution._solving(self, motion)
@@ -150,9 +159,16 @@ class System:
         initial: Mapping[Any, Formula] | None = None,
         tolerance: float = 1e-10,
     ) -> Solution:
-        """Return the response to the inputs in the trajectory, which is frozen at its values.
+        """Return the response to the inputs in a trajectory, which is frozen at its values.
 
-        States start from `initial`, else from the trajectory's own signals, else from rest.
+        States start from `initial`, else from the trajectory's own signals, else from rest. They
+        are integrated to the relative `tolerance`.
+
+        Examples
+        --------
+        >>> plant = System("x'' = F", inputs=["F"])
+        >>> plant.simulate(Trajectory({"F": 2}, duration=3), initial={"x": 1}).expr("x")
+        t**2 + 1
         """
         own = isinstance(trajectory, Solution) and trajectory._system._model is self._model
         motion = simulated(self._plant, _motion_of(trajectory), initial, tolerance, own=own)

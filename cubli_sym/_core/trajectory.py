@@ -135,13 +135,33 @@ class Trajectory:
         return display.latex_of(self._motion, names, standalone=standalone)
 
     def compile(self, names: Keys | None = None, *, wrt: Keys = ()) -> Kernel:
-        """Return a kernel for `names`, followed by their derivatives in the parameters `wrt`."""
+        """Return a kernel for `names`, followed by their derivatives in the parameters `wrt`.
+
+        A state that they need is among its inputs, and the state's derivative among its outputs.
+
+        Examples
+        --------
+        >>> kernel = Trajectory({"q": "a*t"}, duration=1, values={"a": 3}).compile(wrt="a")
+        >>> kernel.outputs, kernel(0.5)
+        (('q', 'd(q)/d(a)'), array([1.5, 0.5]))
+        """
         from cubli_sym._core.compiling import compiled
 
         return compiled(self._motion, {}, names, wrt)
 
     def sample(self, times: int | ArrayLike) -> Samples:
-        """Return every signal at the times (s), or at that many even ones from start to end."""
+        """Return every signal at the times.
+
+        Parameters
+        ----------
+        times
+            In seconds, of any shape and order; or a count of even times from start to end.
+
+        Returns
+        -------
+        Samples
+            Its array has the shape ``times.shape + (signals,)``.
+        """
         evaluation = self._motion.evaluation
         instants = read_times(times, evaluation.end)
         array = evaluation.sample(self._motion.signals.values(), instants)
@@ -160,10 +180,23 @@ class Trajectory:
         return plot_signals(times, dict(zip(chosen, columns, strict=True)), limits=bounds)
 
     def require(self, conditions: Any, *, solve_for: Keys, guess: Any = None) -> Self:
-        """Define parameters by conditions such as ``"u(0) = 0"`` or ``"integral(u) = J"``.
+        """Define parameters by conditions: by formula where that can be done, else numerically.
 
-        They are solved by formula where that can be done, and otherwise numerically from `guess`
-        (a mapping, or numbers in the order of `solve_for`). New names become parameters.
+        Parameters
+        ----------
+        conditions
+            Equations in values at a time, ``u(0)``, and integrals, ``integral(u)``. New names in
+            them become parameters.
+        solve_for
+            The parameters to define, one for each condition.
+        guess
+            Where a numerical solution starts: a mapping, or numbers in the order of `solve_for`.
+
+        Examples
+        --------
+        >>> line = Trajectory({"q": "a*t"}, duration="T")
+        >>> line.require("integral(q) = area", solve_for="a").expr("a")
+        2*area/T**2
         """
         return self._with(require.require(self._motion, conditions, solve_for, guess))
 
@@ -176,10 +209,22 @@ class Trajectory:
     def closest(
         self, target: Target, *, vary: Keys | None = None, names: Keys | None = None
     ) -> Self:
-        """Define the coefficients `vary` so that `names` are nearest to the target in L².
+        """Define coefficients by exact least squares in L², under what was required of them.
 
-        The target is a trajectory or a mapping of formulas, and shares the duration. By default
-        the prescribed signals are compared, and the coefficients without a value vary.
+        Parameters
+        ----------
+        target
+            A trajectory, or a mapping of formulas. It shares the duration.
+        vary
+            Parameters that enter linearly; by default the coefficients that have no value.
+        names
+            What to compare; by default the prescribed signals.
+
+        Examples
+        --------
+        >>> line = Trajectory({"q": Ansatz(0, {"a": "xi"})}, duration=1)
+        >>> line.closest({"q": "t^2"}).expr("a")
+        3/4
         """
         return self._with(gram.closest(self._motion, _inner(target), vary, names))
 
@@ -195,11 +240,24 @@ class Trajectory:
         relative: bool | str = False,
         step: float | None = None,
     ) -> Trajectory:
-        """Return the derivative of each signal in a parameter, at fixed time, under its own name.
+        """Return each signal's derivative in a parameter, at fixed time, under its own name.
 
-        Defined quantities follow the parameter unless they are in `hold`. `relative` multiplies
-        by the parameter; ``"peak"`` or ``"rms"`` also divides by that measure of the signal.
-        `step` gives the estimate from a perturbation by that share instead.
+        Parameters
+        ----------
+        parameter
+            A free parameter, or the duration.
+        hold
+            Defined quantities that do not follow the parameter.
+        relative
+            True multiplies by the parameter; ``"peak"`` or ``"rms"`` also divides by that measure
+            of the signal.
+        step
+            Gives the estimate from a perturbation by this share of the parameter instead.
+
+        Examples
+        --------
+        >>> Trajectory({"q": "sin(w*t)"}, duration=1).sensitivity("w").expr("q")
+        t*cos(t*w)
         """
         options = hold, relative, step
         return self._of(

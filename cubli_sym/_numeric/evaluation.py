@@ -59,7 +59,7 @@ class Evaluation:
         self.roots: dict[sp.Symbol, Any] = {}
         self._bound: dict[Any, Bound] = {}
         # These two are keyed by the steps themselves, so longer programs can share them.
-        self._paths: dict[Program, Any] = {}
+        self._paths: dict[Any, Any] = {}
         self._tracks: dict[Program, Root] = {}
 
     def extended(self, program: Program) -> Evaluation:
@@ -134,9 +134,9 @@ class Evaluation:
         outputs = tuple(expressions)
         instants = np.ascontiguousarray(times, dtype=np.float64).reshape(-1)
         states = self.states(outputs)
-        bound = self.bind(outputs, (state.target for state in states))
+        given, path = self._readings(outputs) if states else ((), None)
+        bound = self.bind(outputs, given)
         result = np.empty((len(instants), len(outputs)))
-        path = self.path(states) if states else None
         if path and path.feed(bound, instants, result):
             return result
         size = _CHUNK if states else max(len(instants), 1)
@@ -150,6 +150,15 @@ class Evaluation:
                     "Look for a division by zero, an overflow, or a function outside its domain."
                 )
         return result
+
+    def _readings(self, outputs: tuple[sp.Expr, ...]) -> tuple[tuple[sp.Symbol, ...], Any]:
+        """Return the symbols that the outputs are best worked out from, and their path."""
+        from cubli_sym._numeric.stepping.readings import readings_of
+
+        key = _needed(self.program, outputs), outputs
+        if key not in self._paths:
+            self._paths[key] = readings_of(self, outputs)
+        return self._paths[key]
 
     def states(self, expressions: Iterable[sp.Expr]) -> tuple[State, ...]:
         """Return the states that the expressions need."""

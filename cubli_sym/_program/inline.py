@@ -7,9 +7,9 @@ from collections.abc import Collection, Sequence
 
 import sympy as sp
 
-from cubli_sym._algebra.derivative import partial
 from cubli_sym._algebra.integrals import integrate
 from cubli_sym._algebra.names import bound
+from cubli_sym._algebra.response import MOST_STATES, linear_response
 from cubli_sym._algebra.symbols import TIME, label_of, symbols_in
 from cubli_sym._errors import NoClosedFormError
 from cubli_sym._program.differentiate import completed
@@ -48,7 +48,7 @@ class _Inliner:
         self._sizes: dict[sp.Basic, tuple[int, int, bool]] = {}
         # Long constants go in last, so that integrating and multiplying see them as symbols.
         self._long: dict[sp.Symbol, sp.Expr] = {}
-        self._open_states: set[sp.Symbol] = set()
+        self._responses: dict[sp.Symbol, sp.Expr] = {}
 
     def run(self, steps: Sequence[Step]) -> None:
         for step in steps:
@@ -107,24 +107,31 @@ class _Inliner:
         return formula
 
     def _response(self, state: State) -> sp.Expr:
-        """Solve x' = a x + b(t), the one kind of state that always has a formula."""
-        x = state.target
-        if x in self._open_states:
-            raise _none(f"{label_of(x)} is one of several coupled states")
-        self._open_states.add(x)
-        before = set(self._formulas)
-        self.run(self._program.pruned([state.rate, state.initial], given=[x]).steps)
-        slope = self._of_time(state.rate, x)
-        start = self._of_time(state.initial).subs(TIME, 0)
-        # What was filled in meanwhile holds the state as a symbol.
-        for quantity in self._formulas.keys() - before:
-            del self._formulas[quantity]
-        self._open_states.remove(x)
-        pole = partial(slope, x)
-        if pole.has(x, TIME) or _switched(slope, x):
-            raise _none(f"{label_of(x)} obeys a differential equation that is not linear")
-        forced = self._integral(sp.exp(-pole * TIME) * slope.xreplace({x: 0}), sp.S.Zero, TIME)
-        return sp.exp(pole * TIME) * (start + forced)
+        """Solve a state together with those that it is coupled to, if they are linear."""
+        if state.target not in self._responses:
+            downstream = self._program.dependents([state.target])
+            behind = self._program.pruned([state.target]).states
+            block = [x for x in behind if x.target in downstream]
+            targets = [x.target for x in block]
+            if len(block) > MOST_STATES:
+                raise _none(f"{label_of(state.target)} is one of {len(block)} coupled states")
+            before = set(self._formulas)
+            formulas = [formula for x in block for formula in x.expressions]
+            self.run(self._program.pruned(formulas, given=targets).steps)
+            rates = [self._of_time(x.rate, *targets) for x in block]
+            starts = [self._of_time(x.initial).subs(TIME, 0) for x in block]
+            # What was filled in meanwhile holds the states as symbols.
+            for quantity in self._formulas.keys() - before:
+                del self._formulas[quantity]
+            solved = linear_response(
+                targets, rates, starts, lambda x: self._integral(x, sp.S.Zero, TIME)
+            )
+            if solved is None:
+                raise _none(
+                    f"the differential equation of {label_of(state.target)} has no short solution"
+                )
+            self._responses.update(zip(targets, solved, strict=True))
+        return self._responses[state.target]
 
     def _integral(self, integrand: sp.Expr, low: sp.Expr, high: sp.Expr) -> sp.Expr:
         variable = bound("xi" if (low, high) == (0, 1) else "s")
@@ -132,11 +139,6 @@ class _Inliner:
         limits = (variable, low.xreplace(signed), high.xreplace(signed))
         integrand = integrand.xreplace({TIME: variable}).xreplace(signed)
         return _integrated(integrand, limits).xreplace({new: old for old, new in signed.items()})
-
-
-def _switched(slope: sp.Expr, state: sp.Symbol) -> bool:
-    switches = slope.atoms(sp.sign, sp.Heaviside, sp.floor, sp.Mod, sp.core.relational.Relational)
-    return any(switch.has(state) for switch in switches)
 
 
 _integrated = functools.lru_cache(maxsize=512)(integrate)

@@ -9,7 +9,7 @@ from typing import Any
 
 import sympy as sp
 
-from cubli_sym._algebra.symbols import TIME, scope_of, stem_of, symbols_in
+from cubli_sym._algebra.symbols import TIME, order_of, rate, scope_of, stem_of, symbols_in
 from cubli_sym._errors import ModelError, listed
 from cubli_sym._program.steps import OVER_TIME, Root, State, Step
 
@@ -84,7 +84,18 @@ class Program:
 
     def varies(self, expression: sp.Expr) -> bool:
         """Say whether the expression changes in time."""
-        return any(x in self._varying or self.is_input(x) for x in symbols_in(expression))
+        return any(map(self._symbol_varies, symbols_in(expression)))
+
+    def _symbol_varies(self, quantity: sp.Symbol) -> bool:
+        if quantity in self._varying or self.is_input(quantity):
+            return True
+        # A derivative that has no step yet is taken to vary if its signal does.
+        pending = order_of(quantity) and quantity not in self.definitions
+        return (
+            bool(pending)
+            and quantity not in self._readers
+            and self._symbol_varies(rate(quantity, -1))
+        )
 
     def dependents(
         self, sources: Iterable[sp.Symbol], *, through: Callable[[Step], bool] | None = None

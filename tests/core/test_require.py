@@ -140,3 +140,28 @@ def test_a_derivative_that_is_constant_keeps_its_value():
     shot = solution.require("z(1) = 1", solve_for="a")
     assert shot.value("a") == approx(1 / (1 - np.exp(-1)), rel=1e-9)
     assert shot.distance({"u": "sin(t)"}) == approx(shot.value("a"))
+
+
+def test_conditions_may_hold_derivatives_that_nothing_needed_yet():
+    line = cs.Trajectory({"x": "a*t^2"}, duration=1)
+    assert line.require("x'(1) = 1", solve_for="a").expr("a") == sp.S.Half
+    assert line.require("x''(0) = 1", solve_for="a").expr("a") == sp.S.Half
+    assert line.require("integral(x'^2) = 12", solve_for="a").value("a") == approx(3)
+    with pytest.raises(cs.InputError, match="varies in time"):
+        line.require("x' = 1", solve_for="a")
+    with pytest.raises(cs.InputError, match="varies in time"):
+        line.value("x'")
+
+
+def test_the_end_of_a_noncausal_inverse_can_move_only_at_rest():
+    plant = cs.System.from_transfer_function("(3 - s)/(s + 2)^2", inputs="u", outputs="y")
+
+    def inverse(demand):
+        motion = cs.Trajectory({"y": demand}, duration="T", values={"T": 2})
+        return plant.invert(motion, method=cs.Exact(noncausal=True))
+
+    with pytest.raises(cs.InversionError, match="not at rest"):
+        inverse("sin(t)").sensitivity("T").sample(3)
+    resting = inverse(ansatz.hermite(0, 1, degree=5))
+    above, below = (resting.with_values({"T": 2 + x}).sample([1.0])["u"] for x in (1e-5, -1e-5))
+    assert resting.sensitivity("T").sample([1.0])["u"] == approx((above - below) / 2e-5)

@@ -157,3 +157,11 @@ def test_a_shapes_own_variables_do_not_clash_with_the_systems():
     assert {m, g, damping} < system.invert(cs.Trajectory({q: shape}, duration=1)).expr(
         u
     ).free_symbols
+
+
+def test_a_coefficient_comes_back_as_the_users_symbol_where_that_is_unambiguous():
+    c = sp.Symbol("c", positive=True)
+    shape = cs.Ansatz(0, {c: xi})
+    assert cs.Trajectory({"x": shape}, duration=1).expr("x") == c * t
+    both = cs.Trajectory({"x": shape, "y": shape}, duration=1).expr("x - y")
+    assert {x.name for x in both.free_symbols} == {"x.c", "y.c", "t"}

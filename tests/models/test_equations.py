@@ -265,3 +265,20 @@ def test_a_smooth_motion_with_a_divisor_is_not_refused(formula):
     solution = inverted("x'' = u", "u", {"x": formula})
     expected = solution.expr("x").diff(t, 2).subs(t, 0.2)
     assert solution.sample([0.2])["u"] == approx([float(expected)])
+
+
+@pytest.mark.parametrize(
+    "dynamics", ["u'' + 2*u' + 5*u", "u'' + 2*u' + u", "u'' + (a + 3)*u' + 3*a*u", "u'' + 4*u"]
+)
+def test_coupled_linear_dynamics_have_a_closed_form(dynamics):
+    values = {"a": 2} if "a" in dynamics else {}
+    solution = inverted(f"y' = {dynamics}", "u", {"y": "t^2"}, values=values, initial={"u": 1})
+    formula = solution.expr("u").subs(values)
+    assert [float(formula.subs(t, x)) for x in TIMES] == approx(
+        solution.sample(TIMES)["u"], abs=1e-9
+    )
+
+
+def test_the_closed_form_of_a_fast_state_does_not_overflow():
+    formula = inverted("y' = u' + 1000*u", "u", {"y": "t^2"}).expr("u")
+    assert sp.lambdify(t, formula)(1.0) == approx(2e-3 - 2e-6)
