@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import warnings
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -15,13 +16,12 @@ from cubli_sym._algebra.names import entries_of, listing, name_of, number_of
 from cubli_sym._algebra.splines import spline
 from cubli_sym._algebra.symbols import t
 from cubli_sym._errors import InputError, unknown_name
-from cubli_sym._numeric.smoothing import interpolated, smoothed
+from cubli_sym._numeric.smoothing import Measured, interpolated, smoothed
 from cubli_sym._render.tables import html_table, text_table
 from cubli_sym._tables.log import read_log
 from cubli_sym._tables.writing import write_log
 
 if TYPE_CHECKING:
-    from cubli_sym._algebra.splines import Table
     from cubli_sym._core.trajectory import Trajectory
 
 _ROWS_SHOWN = 5
@@ -80,6 +80,7 @@ class Samples:
         time: str | float | None = None,
         columns: Mapping[Any, str] | Iterable[str] | None = None,
         units: Mapping[Any, str | float] | None = None,
+        decimal: str | None = None,
     ) -> Samples:
         """Read delimited text, an xlsx workbook or a MATLAB file of up to 1 GiB.
 
@@ -98,6 +99,8 @@ class Samples:
         units : mapping, optional
             The unit in which a column is stored, where the file does not say: text such as
             ``"deg/s"`` or ``"10 ms"``, or its size in SI units.
+        decimal : {".", ","}, optional
+            The decimal mark, for a file in which nothing shows whether ``1,234`` is a thousand.
 
         Examples
         --------
@@ -110,7 +113,9 @@ class Samples:
         ([0.0, 0.02], [0.0015, 0.0025], 'N*m')
         """
         stored = {name: _stored_unit(name, unit) for name, unit in entries_of(units, "units")}
-        log = read_log(_path(path), _time_source(time), _sources(columns), stored)
+        if decimal not in (None, ".", ","):
+            raise InputError(f"decimal must be '.' or ',', not {decimal!r}.")
+        log = read_log(_path(path), _time_source(time), _sources(columns), stored, decimal or "")
         for note in log.notes:
             warnings.warn(f"{path}: {note}", stacklevel=2)
         return cls._of(log.time, log.units, log.array, log.units)
@@ -137,9 +142,7 @@ class Samples:
         >>> round(float(motion.sample([1.01])["q"][0]), 9)
         0.846831845
         """
-        time, array = self._flat()
-        columns = zip(self._names, array.T, strict=True)
-        return self._trajectory({name: interpolated(name, time, x) for name, x in columns})
+        return self._trajectory(interpolated)
 
     def smooth(self, *, width: float | None = None) -> Trajectory:
         """Return smoothing splines near noisy or quantised samples, with the first at t = 0.
@@ -161,15 +164,23 @@ class Samples:
         1.0
         """
         seconds = None if width is None else number_of(width, "width")
-        time, array = self._flat()
-        columns = zip(self._names, array.T, strict=True)
-        return self._trajectory({name: smoothed(name, time, x, seconds) for name, x in columns})
+        return self._trajectory(functools.partial(smoothed, width=seconds))
 
-    def _trajectory(self, tables: Mapping[str, Table]) -> Trajectory:
+    def _trajectory(self, curve: Callable[..., Measured]) -> Trajectory:
         from cubli_sym._core.trajectory import Trajectory
 
+        time, array = self._flat()
+        # A column such as q' is left to follow from q.
+        tables = {
+            name: curve(name, time, values)
+            for name, values in zip(self._names, array.T, strict=True)
+            if not (name.endswith("'") and name.rstrip("'") in self._names)
+        }
         if not tables:
             raise InputError("the samples have no columns to make a trajectory of.")
+        for name, table in tables.items():
+            if table.caution:
+                warnings.warn(f"{name!r} {table.caution}", stacklevel=3)
         signals = {name: spline(table, t) for name, table in tables.items()}
         return Trajectory(signals, duration=float(np.ptp(self._time)))
 

@@ -35,6 +35,8 @@ class Measured(Table):
     values: Array
     origin: float
     width: float | None
+    #: Why the curve may not be the motion that was measured, if there is a reason.
+    caution: str
 
     def __new__(
         cls, times: Array, values: Array, origin: float, width: float | None = None
@@ -44,6 +46,7 @@ class Measured(Table):
         terms = [curve(knots[:-1], k) / math.factorial(k) for k in range(curve.k + 1)]
         table = super().__new__(cls, knots, np.column_stack(terms), curve.k)
         table.times, table.values, table.origin, table.width = times, values, origin, width
+        table.caution = _wrapping(times, values) or _straying(times, values, curve)
         return table
 
     def __reduce_ex__(self, protocol: object) -> tuple[Any, ...]:
@@ -79,6 +82,31 @@ def smoothed(name: str, times: Array, values: Array, width: float | None) -> Mea
     if not least <= width <= most:
         raise InputError(f"width is in seconds, and must lie between {least:.3g} and {most:.3g}.")
     return Measured(instants, means, float(times.min()), width)
+
+
+def _wrapping(times: Array, values: Array) -> str:
+    """Describe the first jump across a whole turn, among values that stay within one."""
+    steps = np.abs(np.diff(values))
+    wraps = steps > 2 * np.pi - np.clip(3 * np.quantile(steps, 0.75), 0.05, 1)
+    if not wraps.any() or np.ptp(values) > 2.001 * np.pi or np.median(steps) > 1:
+        return ""
+    return (
+        f"jumps by a whole turn at t = {times[wraps.argmax() + 1]:.6g}. If it is an angle that "
+        "wraps round, make Samples of its numpy.unwrap first."
+    )
+
+
+def _straying(times: Array, values: Array, curve: Any) -> str:
+    """Describe the longest gap, if the curve swings far beyond all the samples in it."""
+    start, end = times[np.diff(times).argmax() :][:2]
+    inside = curve(np.linspace(start, end, 9))
+    beyond = max(inside.max() - values.max(), values.min() - inside.min())
+    if beyond <= np.ptp(values) / 2 + 1e-6 * np.abs(values).max():
+        return ""
+    return (
+        f"has no values from t = {start:.6g} to {end:.6g}, and its curve swings far beyond the "
+        "samples there. Make Samples of each side of that gap."
+    )
 
 
 def _prepared(name: str, times: Array, values: Array, *, fewest: int) -> tuple[Array, Array, Array]:

@@ -12,24 +12,26 @@ from numpy.typing import NDArray
 from cubli_sym._errors import InputError, listed
 from cubli_sym._tables.cells import Kind
 from cubli_sym._tables.columns import ColumnReader
-from cubli_sym._tables.layout import Layout, Row
-from cubli_sym._tables.sheet import MOST_VALUES, Sheet, check_size, quoted
+from cubli_sym._tables.layout import Layout
+from cubli_sym._tables.rows import Row
+from cubli_sym._tables.sheet import MOST_VALUES, Column, Sheet, check_size, quoted
 
 _LONGEST_FOOTER_OF_NUMBERS = 10
 
 
 class Body:
-    """Reads rows a block at a time. `usual_mark` stands in while no cell shows the decimal mark."""
+    """Reads rows a block at a time.
 
-    def __init__(self, layout: Layout, usual_mark: str = "") -> None:
-        self.layout = layout
-        self.usual_mark = usual_mark
+    `decimal` is the mark that the user gave, if any. `usual_mark` stands in until a cell shows one.
+    """
+
+    def __init__(self, layout: Layout, decimal: str, usual_mark: str = "") -> None:
+        self.layout, self.decimal, self.usual_mark = layout, decimal, usual_mark
         padding = [""] * layout.width
+        headers, units = [*layout.heading.names, *padding], [*layout.heading.units, *padding]
         self.readers = [
-            ColumnReader(*column)
-            for column in zip(
-                layout.headers or padding, layout.units + padding, layout.examples, strict=False
-            )
+            ColumnReader(*column, decimal)
+            for column in zip(headers, units, layout.examples, strict=False)
         ]
         self._lines = array.array("q")
         # A row is known by the first cell that usually has a value.
@@ -81,10 +83,19 @@ class Body:
         if footer := [row.line for row in self._waiting if self._has_numbers(row)]:
             notes.append(f"the end is no whole row, and was left out: line {listed(footer)}.")
         columns = [reader.finished() for reader in self.readers]
+        if ticks := self.layout.heading.ticks:
+            columns[0] = Column(
+                "", "time", "s", ticks[0] + ticks[1] * columns[0].values, fault=columns[0].fault
+            )
         return Sheet(columns, self._lines, notes)
 
     def _has_width(self, row: Row) -> bool:
-        beyond = "".join(row.cells[self.layout.width :])
+        remark = self.layout.heading.has_remarks and len(row.cells) == self.layout.width + 1
+        beyond = (
+            ""
+            if remark and not row.contents[-1].has_value
+            else "".join(row.cells[self.layout.width :])
+        )
         return len(row.cells) >= self._least_width and not beyond.strip()
 
     def _squared(self, row: Row) -> list[str]:
@@ -128,9 +139,14 @@ class Body:
     def _misfit(self, row: Row) -> InputError:
         cause = f"has {len(row.cells)} cells where the other rows have {self.layout.width}"
         if self._has_width(row):
-            cause = "is unlike the rows above it"
+            cause, remedy = "is unlike the rows above it", "Put each table in a file of its own"
+        elif len(row.cells) < self.layout.width:
+            remedy = "Add an empty cell for each missing value"
+        else:
+            remedy = "Delete the extra cells, or put quotes round a cell that holds the separator"
         return InputError(
-            f"line {row.line}, {quoted(row.text)}, {cause}. Mend it, or start it with # to skip it."
+            f"line {row.line}, {quoted(row.text)}, {cause}. "
+            f"{remedy}, or start the line with # to skip it."
         )
 
     def _convert(self, rows: Sequence[tuple[int, list[str]]]) -> None:
@@ -138,12 +154,19 @@ class Body:
         columns = list(zip(*(cells for _, cells in rows), strict=True))
         self._count(lines)
         for reader, texts in zip(self.readers, columns, strict=True):
-            if reader.example.kind in (Kind.NUMBER, Kind.EMPTY):
+            if reader.example.kind in (Kind.NUMBER, Kind.EMPTY) and not self.decimal:
                 reader.look_for_mark(texts)
-        marks = self.marks
+        marks, shown = self.marks, any(reader.marks for reader in self.readers)
         for reader, texts in zip(self.readers, columns, strict=True):
-            reader.add_cells(texts, lines, marks)
+            in_doubt = not shown and _passes_a_thousand(texts)
+            reader.add_cells(texts, lines, {".", ","} if in_doubt else marks)
 
     def _count(self, lines: Sequence[int]) -> None:
         check_size((len(self._lines) + len(lines)) * self.layout.width, MOST_VALUES, "cells")
         self._lines.extend(lines)
+
+
+def _passes_a_thousand(texts: Sequence[str]) -> bool:
+    """Say whether a column has cells like 980 beside cells like 1.250."""
+    joined = "\n".join(texts)
+    return all(re.search(rf"(?m)^ *-?{x} *$", joined) for x in (r"\d\d?[.,]\d{3}", r"[1-9]\d\d"))

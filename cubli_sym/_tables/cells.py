@@ -40,10 +40,15 @@ class Cell(NamedTuple):
 _LONGEST = 400
 _TEXT = Cell(Kind.TEXT)
 _GAPS = ("", "-", "--", "---", "–", "—", "?", "nan", "-nan", "+nan", "na", "n/a", "null", "none")
-_FAILURES = ("#n/a", "#div/0!", "#value!", "#num!", "#ref!", "#name?", "#nv", "-nan(ind)", "ovf")
+_FAILURES = (
+    *("#n/a", "#div/0!", "#value!", "#num!", "#ref!", "#name?", "#nv", "#wert!", "#zahl!"),
+    *("-nan(ind)", "-1.#ind", "1.#qnan", "<na>", "ovf"),
+)
 _WORDS = {
     **dict.fromkeys((*_GAPS, *_FAILURES), Cell(Kind.EMPTY)),
     **{x: Cell(Kind.NUMBER, float(x)) for x in ("inf", "+inf", "-inf", "infinity", "-infinity")},
+    **dict.fromkeys(("∞", "1.#inf"), Cell(Kind.NUMBER, math.inf)),
+    **dict.fromkeys(("-∞", "-1.#inf"), Cell(Kind.NUMBER, -math.inf)),
     "true": Cell(Kind.NUMBER, 1.0),
     "false": Cell(Kind.NUMBER, 0.0),
 }

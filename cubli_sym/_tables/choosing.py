@@ -72,14 +72,32 @@ def named_time(sheet: Sheet) -> int | None:
 def first_column(sheet: Sheet) -> int:
     """Return the first column of numbers, among those of the greatest length."""
     longest = max(len(column.values) for column in sheet.columns)
-    return next(
-        (
-            i
-            for i, column in enumerate(sheet.columns)
-            if len(column.values) == longest and column.holds != "text" and not is_blank(column)
-        ),
-        0,
-    )
+    usable = [
+        i
+        for i, column in enumerate(sheet.columns)
+        if len(column.values) == longest and column.holds != "text" and not is_blank(column)
+    ]
+    first = sheet.columns[0]
+    # pandas and R put the numbers of the rows in front, under no name.
+    counts_rows = not first.header and longest > 1 and bool((np.diff(first.values) == 1).all())
+    if (
+        counts_rows
+        and first.holds == "numbers"
+        and len(usable) > 2
+        and sheet.columns[usable[1]].header
+    ):
+        return usable[1]
+    return usable[0] if usable else 0
+
+
+def rest_of_time(sheet: Sheet, clock: int) -> int | None:
+    """Return the column that completes the time: a clock's dates, or the nanoseconds of ROS."""
+    own = sheet.columns[clock]
+    if own.holds == "clock":
+        return next((i for i, x in enumerate(sheet.columns) if x.holds == "dates"), None)
+    stem = own.name.removesuffix("s").removesuffix("sec")
+    fractions = (f"{stem}nanosec", f"{stem}nsec", f"{stem}nsecs") if stem != own.name else ()
+    return next((i for i, x in enumerate(sheet.columns) if x.header in fractions), None)
 
 
 def is_blank(column: Column) -> bool:

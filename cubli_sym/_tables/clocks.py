@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 DAY = 86400.0
+_HOUR = 3600.0
 
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _MONTH = rf"(?:{'|'.join(_MONTHS)})[a-z]*\.?"
@@ -23,6 +24,7 @@ _TIME = (
     r" ?([ap]m)? ?(?:z|utc|gmt)?(?:([-+]\d\d):?(\d\d)?)?"
 )
 _CLOCK = re.compile(rf"\[?(?:({_DATE})(?:,? +|[T_]|$))?(?:{_TIME})?\]?", re.IGNORECASE | re.ASCII)
+_DAYS_AND_TIME = re.compile(r"(\d{1,5}) days?,? (\d\d?:\d\d:[\d.]+)")
 
 # Stands in for the date of a reading like 12:30, which may count hours or minutes.
 TWO_FIELDS = "?"
@@ -30,6 +32,8 @@ TWO_FIELDS = "?"
 
 def read_clock(text: str) -> tuple[str, float] | None:
     """Return the date as written and the seconds since its midnight, or None for other text."""
+    if "day" in text and (span := _DAYS_AND_TIME.fullmatch(text)) and (rest := read_clock(span[2])):
+        return "", DAY * int(span[1]) + rest[1]
     match = _CLOCK.fullmatch(text)
     if match is None:
         return None
@@ -64,6 +68,9 @@ def past_midnight(seconds: NDArray[np.float64]) -> NDArray[np.float64]:
     steps = np.diff(seconds[known], prepend=seconds[known][:1])
     counted = seconds.copy()
     counted[known] += DAY * np.cumsum(steps < -DAY / 2)
+    # Spreadsheets save a time with fractions as 59:59.5, without its hour.
+    if seconds[known].max(initial=0) < _HOUR:
+        counted[known] += _HOUR * np.cumsum(steps < 60 - _HOUR)
     return counted
 
 

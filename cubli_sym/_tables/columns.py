@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import array
 import math
+import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -15,24 +16,27 @@ from cubli_sym._tables.headers import split_header
 from cubli_sym._tables.sheet import Column, quoted
 from cubli_sym._tables.units import unit_of
 
+# Only once the columns are known can a plain space be taken to group thousands.
+_SPACED_THOUSANDS = re.compile(r"\s*[-+]?[1-9]\d{0,2}(?: \d{3})+(?:[.,]\d+)?\s*")
+
 
 class ColumnReader:
     """Collects a column's values, and remembers the first cell that cannot be trusted."""
 
-    def __init__(self, header: str, unit: str, example: Cell) -> None:
+    def __init__(self, header: str, unit: str, example: Cell, decimal: str) -> None:
         self.header = header or example.label
         self.name, in_header = split_header(self.header)
         self.example = example
         first, second = unit_of(in_header), unit_of(unit)
         self.stated = in_header if first and not (second and second.si) else unit or in_header
         self.unit = self.stated or example.unit
-        # The decimal marks that some cell of this column has shown beyond doubt.
-        self.marks: set[str] = set()
+        # The decimal marks that the user gave, or that this column has shown beyond doubt.
+        self.marks = set(decimal)
         self._values = array.array("d")
         self._dates: list[tuple[int, int, str]] = []
         self._fault = ""
         if first and second and second.si and first != second:
-            self._fault = f"the header says {in_header}, and the row of units says {unit}"
+            self._fault = f"the header says {in_header}, and the row of units says {unit}. Mend one"
 
     @property
     def is_plain(self) -> bool:
@@ -49,7 +53,8 @@ class ColumnReader:
         joined = "".join(texts)
         for mark in ".,":
             if mark in joined and mark not in self.marks:
-                cells = (read_cell(text) for text in texts if mark in text)
+                # A workbook's own numbers, which end in e0, do not show how its text is written.
+                cells = (read_cell(x) for x in texts if mark in x and not x.endswith("e0"))
                 sure = (x.mark for x in cells if x.mark and x.grouped is None)
                 self.marks.update(next(sure, ""))
 
@@ -81,6 +86,8 @@ class ColumnReader:
 
     def _one(self, text: str, line: int, marks: set[str]) -> float:
         cell, like = read_cell(text), self.example
+        if cell.kind is Kind.TEXT and self.header and _SPACED_THOUSANDS.fullmatch(text):
+            cell = read_cell(text.strip().replace(" ", "\xa0"))
         if cell.kind is Kind.EMPTY:
             return math.nan
         if cell.kind is Kind.TEXT or (cell.kind is Kind.CLOCK) != (like.kind is Kind.CLOCK):
@@ -96,7 +103,8 @@ class ColumnReader:
         if cell.grouped is not None and (marks or {"."}) != {cell.mark}:
             # 1,234 among decimal points is a thousand; 1.234 needs its own column's word for it.
             if len(marks) != 1 or not (self.marks or cell.mark == ","):
-                return self._refuse(text, line, f"may mean {value:g} or {cell.grouped:g}")
+                doubt = f"may mean {value:g} or {cell.grouped:g}"
+                return self._refuse(text, line, doubt, "Give decimal='.' or decimal=','")
             value = cell.grouped
         return self._in_column_unit(value, cell.unit, text, line)
 
@@ -109,8 +117,8 @@ class ColumnReader:
         others = f"are in {self.unit}" if self.unit else "have no unit"
         return self._refuse(text, line, f"does not go with the other cells, which {others}")
 
-    def _refuse(self, text: str, line: int, cause: str) -> float:
-        self._fault = self._fault or f"line {line}: {quoted(text)} {cause}"
+    def _refuse(self, text: str, line: int, cause: str, remedy: str = "Mend it") -> float:
+        self._fault = self._fault or f"line {line}: {quoted(text)} {cause}. {remedy}"
         return math.nan
 
     def finished(self) -> Column:
@@ -118,9 +126,14 @@ class ColumnReader:
         column = Column(self.header, self.name, self.unit, values, fault=self._fault)
         if self._dates:
             self._apply_dates(column)
-        elif self._fault and not self.example.has_value and np.isnan(values).all():
+        elif self._fault and self._is_text(np.isnan(values)):
             column.holds = "text"
         return column
+
+    def _is_text(self, gaps: NDArray[np.bool]) -> bool:
+        # Some oscilloscopes list their settings, numbers among them, beside the first rows.
+        settings = not self.header and gaps.mean() > 0.9
+        return bool(settings or (gaps.all() and not self.example.has_value))
 
     def _apply_dates(self, column: Column) -> None:
         rows, lines, dates = zip(*self._dates, strict=True)
@@ -135,7 +148,7 @@ class ColumnReader:
         if days is None:
             column.fault = column.fault or (
                 f"line {lines[min(1, len(lines) - 1)]}: the dates are incomplete, impossible or "
-                "can be read in two ways; written like 2024-01-31 12:00:00 they are clear"
+                "can be read in two ways. Write them like 2024-01-31 12:00:00"
             )
             return
         if not np.nan_to_num(column.values).any():

@@ -20,6 +20,7 @@ _BYTE_ORDER_MARKS = (
 )
 # Bytes that are not UTF-8 are taken as Windows-1252, in which older software writes ° and µ.
 _NOT_UTF_8 = {0xDC00 + x: bytes([x]).decode("cp1252", "replace") for x in range(128, 256)}
+_GARBLED = re.compile(f"[{''.join(_NOT_UTF_8.values())}]{{4}}")
 _COLOURS = re.compile(r"\x1b\[[\d;]*[A-Za-z]")
 
 
@@ -41,6 +42,11 @@ def blocks_of_lines(file: BinaryIO) -> Iterator[list[str]]:
     text = rest + decoder.decode(more, final=True)
     # Memory cards pad a log with zero bytes, and DOS ended a file with Ctrl-Z.
     yield _lines(text.rstrip("\0\x1a"))
+
+
+def is_garbled(text: str) -> bool:
+    """Say whether text has a run of accents, as Windows-1252 makes of another alphabet."""
+    return _GARBLED.search(text) is not None
 
 
 def _lines(text: str) -> list[str]:

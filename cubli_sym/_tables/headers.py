@@ -9,8 +9,8 @@ from collections.abc import Iterable
 from cubli_sym._tables.units import is_time_unit, unit_of
 
 _TIME_WORDS = (
-    "time|timestamp|datetime|elapsed|elapsedtime|tout|xaxis|stamp|epoch|seconds|secs?|millis|micros"
-    "|zeit|uhrzeit|tempo|temps|tiempo|tid|tijd|czas|aika|время|时间|時間|시간"
+    "time|timestamp|datetime|elapsed|elapsedtime|tout|xaxis|xvalue|stamp|epoch|seconds?|secs?"
+    "|millis|micros|zeit|uhrzeit|tempo|temps|tiempo|tid|tijd|czas|aika|время|时间|時間|시간"
 )
 _BRACKETED = re.compile(r"(.*?)(\s*)(?:\(((?:[^()]|\([^()]*\))*)\)|\[([^\[\]]*)\]|\{([^{}]*)\})")
 _JOINT = re.compile(r"\s*/\s*|\s+in\s+|,\s*")
@@ -20,6 +20,7 @@ _ENDING = re.compile(
     r"|°(?:/s)?|m?Nm|mA|mV)"
 )
 _DESCRIBED = re.compile(r'(?:DEF=)?"[^"]*" +(\S.*)')
+_PROBE = re.compile(r"V\(in\)|I\(V\d+\)")
 _FORMULA = re.compile(r"'*\s*[=+\-@]")
 _LONGEST = 1000
 
@@ -79,8 +80,8 @@ def _in_brackets(text: str) -> tuple[str, str] | None:
     unit = (match[3] or match[4] or match[5] or "").strip().removeprefix("in ")
     if unit.isdigit() or not unit:
         return None
-    # Without a space, sin(x), d(u)/d(m) and q[:,0] are names.
-    known = unit_of(unit) is not None and "(" not in name
+    # Without a space, sin(x), d(u)/d(m), q[:,0] and a circuit's V(in) are names.
+    known = unit_of(unit) is not None and "(" not in name and not _PROBE.fullmatch(text)
     return (name, unit) if spaced or known or is_time_name(name) else None
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import os
 import stat
 from collections.abc import Mapping
@@ -20,11 +19,13 @@ from cubli_sym._tables.choosing import (
     first_column,
     is_blank,
     named_time,
+    rest_of_time,
 )
 from cubli_sym._tables.clocks import DAY, TWO_FIELDS
+from cubli_sym._tables.decoding import blocks_of_lines
 from cubli_sym._tables.matlab import read_matlab
 from cubli_sym._tables.sheet import MOST_BYTES, Sheet, check_size
-from cubli_sym._tables.text import read_text
+from cubli_sym._tables.text import read_lines
 from cubli_sym._tables.units import Unit, meanings, unit_of
 from cubli_sym._tables.workbook import read_workbook
 
@@ -53,16 +54,17 @@ def read_log(
     time: str | float | None,
     columns: dict[str, str] | list[str] | None,
     units: Mapping[str, str | float],
+    decimal: str,
 ) -> Log:
     try:
-        return _Reading(_read_sheet(Path(path)), time, columns, units).log()
+        return _Reading(_read_sheet(Path(path), decimal), time, columns, units).log()
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror or error}.") from error
     except InputError as error:
         raise InputError(f"{path}: {error}") from error.__cause__
 
 
-def _read_sheet(path: Path) -> Sheet:
+def _read_sheet(path: Path, decimal: str) -> Sheet:
     status = path.stat()
     if not stat.S_ISREG(status.st_mode):
         raise InputError("it is not a file.")
@@ -74,10 +76,10 @@ def _read_sheet(path: Path) -> Sheet:
             if start.startswith(signature):
                 raise InputError(f"it is {description}.")
         if start.startswith(b"PK\x03\x04"):
-            return read_workbook(file)
+            return read_workbook(file, decimal)
         if b"\0" in start and (start.startswith(b"MATLAB") or path.suffix.lower() == ".mat"):
             return read_matlab(file)
-        return read_text(file)
+        return read_lines(blocks_of_lines(file), decimal)
 
 
 class _Reading:
@@ -97,7 +99,7 @@ class _Reading:
         self.time_is_a_guess = named is None
         self.clock = first_column(sheet) if named is None else named
         self.count = len(sheet.columns[self.clock].values)
-        self.dates = self._dates_beside_clock()
+        self.rest = rest_of_time(sheet, self.clock)
         if columns is None:
             self.chosen = self._all_usable()
         elif isinstance(columns, list):
@@ -108,6 +110,11 @@ class _Reading:
 
     def log(self) -> Log:
         time = self._time()
+        if self._runs_along_rows():
+            self.sheet.notes.append(
+                "its first row rises, and is longer than its columns. If each row is a signal, "
+                "save the table transposed."
+            )
         if not self.chosen:
             raise InputError(
                 "it has no column besides the time. If that column is a signal, give the seconds "
@@ -124,14 +131,17 @@ class _Reading:
             self.sheet.notes.append(f"these columns have no values: {listed(empty)}.")
         return Log(time, array, units, self.sheet.notes)
 
-    def _dates_beside_clock(self) -> int | None:
-        dates = (i for i, column in enumerate(self.sheet.columns) if column.holds == "dates")
-        return next(dates, None) if self.sheet.columns[self.clock].holds == "clock" else None
+    def _runs_along_rows(self) -> bool:
+        columns = self.sheet.columns
+        if len(columns) < max(5, self.count + 2) or any(column.header for column in columns):
+            return False
+        steps = np.diff([column.values[0] for column in columns[1:]])
+        return bool((steps > 0).all() and steps.max() < 2 * steps.min())
 
     def _all_usable(self) -> dict[str, int]:
         chosen, text, uneven = {}, [], []
         for index, (name, column) in enumerate(zip(self.names, self.sheet.columns, strict=True)):
-            if (index in (self.clock, self.dates) and not self.period) or is_blank(column):
+            if (index in (self.clock, self.rest) and not self.period) or is_blank(column):
                 continue
             if column.holds == "text":
                 text.append(name)
@@ -157,18 +167,19 @@ class _Reading:
     def _values(self, index: int, way_round: str) -> NDArray[np.float64]:
         column, name = self.sheet.columns[index], self.names[index]
         if column.fault:
-            raise InputError(f"column {name!r}, {column.fault}. Mend it, or {way_round}.")
+            raise InputError(f"column {name!r}, {column.fault}, or {way_round}.")
         if len(column.values) != self.count:
             raise InputError(
                 f"{name!r} has {len(column.values)} values for {self.count} times. "
                 "Name the times that belong to it with time=."
             )
         values = column.values
-        if column.holds == "numbers":
-            return values
-        if index == self.clock and self.dates is not None:
-            values = values % DAY + self._values(self.dates, way_round)
-        return values - values[np.isfinite(values).argmax()]
+        if index == self.clock and self.rest is not None:
+            rest = self._values(self.rest, way_round)
+            values = values % DAY + rest if column.holds == "clock" else values + rest / 1e9
+        return (
+            values if column.holds == "numbers" else values - values[np.isfinite(values).argmax()]
+        )
 
     def _unit(self, index: int, name: str) -> Unit:
         column = self.sheet.columns[index]
@@ -220,7 +231,7 @@ class _Reading:
         if not count or not known[:count].all() or len(time) - count > max(10, count):
             raise InputError(
                 f"{self.sheet.place(int(known.argmin()))} has no time in column {name!r}. "
-                "Mend it, or name another column with time=."
+                "Mend it, or give time= another column or the seconds between samples."
             )
         if count < len(time):
             self.sheet.notes.append(
@@ -244,14 +255,26 @@ class _Reading:
                 f"the time would be column {name!r}, which is in {unit.si}. Name another with "
                 f"time=, or give its step in seconds, as in units={{{name!r}: 0.01}}."
             )
-        if not unit.si and _SPREADSHEET_DAYS[0] < values[0] < values[-1] < min(
-            values[0] + 2, _SPREADSHEET_DAYS[1]
-        ):
-            self.sheet.notes.append(
-                f"{name!r} was taken as seconds, but may be a spreadsheet's count of days. "
-                f"Say which: units={{{name!r}: 'day'}} or 's'."
-            )
-        for parts in (10**3, 10**6, 10**9) if not unit.si else ():
+        if unit.si:
+            return unit
+        for parts in (10**3, 10**6, 10**9):
             if _EPOCH[0] < values[0] / parts < _EPOCH[1]:
-                return dataclasses.replace(unit, size=Fraction(1, parts))
+                return Unit(Fraction(1, parts), "s")
+        if doubt := self._other_than_seconds(values):
+            self.sheet.notes.append(
+                f"{name!r} was taken as seconds, but {doubt[0]}. "
+                f"Say which: units={{{name!r}: {doubt[1]!r}}} or 's'."
+            )
         return unit
+
+    def _other_than_seconds(self, values: NDArray[np.float64]) -> tuple[str, str] | None:
+        """Return a reason to think that bare times are in another unit, and that unit."""
+        first, last = np.fmin.reduce(values), np.fmax.reduce(values)
+        if _SPREADSHEET_DAYS[0] < first < last < _SPREADSHEET_DAYS[1]:
+            return "may be a spreadsheet's count of days", "day"
+        for clock in (x.values for x in self.sheet.columns if x.holds == "clock"):
+            lasts = np.fmax.reduce(clock) - np.fmin.reduce(clock)
+            if 0 < 30 * lasts < last - first:
+                unit = "ms" if last - first < 3e4 * lasts else "us"
+                return f"it grows by {last - first:.3g} in {lasts:.3g} s of the clock", unit
+        return None

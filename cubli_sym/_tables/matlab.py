@@ -88,7 +88,7 @@ def _arrays(name: str, value: Any, depth: int) -> Iterator[tuple[str, NDArray[An
 
 
 def _columns(name: str, array: NDArray[Any], lengths: set[int]) -> Iterator[Column]:
-    fault = "its values are complex" if array.dtype.kind == "c" else ""
+    fault = "its values are complex. Save their parts apart" if array.dtype.kind == "c" else ""
     values = array.real.astype(np.float64, copy=False)
     if array.ndim == 1:
         yield Column(name, *split_header(name), values, fault=fault)

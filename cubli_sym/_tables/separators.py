@@ -10,7 +10,8 @@ from dataclasses import dataclass
 from cubli_sym._errors import InputError
 from cubli_sym._tables.cells import Kind
 from cubli_sym._tables.headers import names_time
-from cubli_sym._tables.layout import Layout, Row, find_layout, spread, typical
+from cubli_sym._tables.layout import Layout, find_layout
+from cubli_sym._tables.rows import Row, spread, typical
 from cubli_sym._tables.units import unit_of
 
 COMMENT = re.compile(r"\s*(?:#(?![A-Z/0]+[!?]|N/A)|%|//|```|sep=.$)[#%\s]*")
@@ -19,7 +20,7 @@ _PRINTED_LIST = re.compile(r"[(\[]([^()\[\]]*,[^()\[\]]*)[)\]]\s*")
 _QUOTED = r'"((?:[^"]|"")*)"'
 # Spaces part cells, but not after a label, before a unit in brackets or inside those.
 _SPACES = r"(?<![:=\s])\s+(?![\s(\[]|[^\s()\[\]]*[)\]])"
-_LEFT_UNCUT = re.compile(r"\s*[-+]?[.,]?\d|.*[,;|\t]\s*[-+]?\d")
+_LEFT_UNCUT = re.compile(r"\s*[-+]?[.,]?\d|.*(?:[,;|\t]|[^\W\d] ?[:=])\s*[-+]?\d")
 
 
 @dataclass(frozen=True)
@@ -64,7 +65,9 @@ SPACES = Separator(_SPACES)
 _SEPARATORS = (
     *(Separator(re.escape(character), character) for character in "\t;|,"),
     SPACES,
-    Separator(r"\s+(?=[-+]?[.,]?\d)"),  # Spaces, with units in the cells.
+    Separator(r"(?<![:=\s])\s+(?=[-+]?[.,]?\d)"),  # Spaces, with units in the cells.
+    Separator(r"\s*->\s*|(?<![\s,;|])[\s,;|]+(?=[^\W\d]\w* ?[:=])"),  # With labels too.
+    Separator(r", +"),
     Separator(r"\s*(?:[;|]|->)\s*|\s*\t\s*"),
     Separator(r" *(?:[,;|]\t?|\t|->) *"),
     Separator(rf"\s*(?:[;|]|->)\s*|{_SPACES}"),
@@ -73,7 +76,7 @@ _SEPARATORS = (
 _WIDE_GAPS = Separator(r"\s{2,}|\t")
 
 
-def choose_separator(lines: Sequence[tuple[int, str]]) -> tuple[Separator, Layout]:
+def choose_separator(lines: Sequence[tuple[int, str]], decimal: str) -> tuple[Separator, Layout]:
     """Return the separator under which the numbered lines are most like a table."""
     numeric = [line for line in lines if re.search(r"\d", line[1]) and not COMMENT.match(line[1])]
     # A long list of settings above the header must not outvote a short table.
@@ -81,7 +84,10 @@ def choose_separator(lines: Sequence[tuple[int, str]]) -> tuple[Separator, Layou
     numeric = [line for line in numeric if line[0] > header] or numeric
     judged = [numeric[i] for i in spread(len(numeric))]
     bodies: dict[Separator, list[Row]] = {}
+    keep_commas = decimal == "," and not any('"' in text for _, text in judged)
     for way in _SEPARATORS:
+        if keep_commas and len(way.split("1,5")) > 1:
+            continue
         body = typical([way.row(*line) for line in judged])
         if body not in bodies.values():
             bodies[way] = body
@@ -97,17 +103,10 @@ def choose_separator(lines: Sequence[tuple[int, str]]) -> tuple[Separator, Layou
         except InputError as error:
             ranked.append(((False, tidy, False), way, error))
         else:
-            ranked.append(
-                (
-                    (
-                        names_time(layout.headers),
-                        tidy,
-                        bool(layout.headers) and scores[way] == best,
-                    ),
-                    way,
-                    layout,
-                )
-            )
+            names = layout.heading.names
+            timed = names_time(names)
+            rank = timed, tidy, bool(names) and (timed or scores[way] == best)
+            ranked.append((rank, way, layout))
     _, way, outcome = max(ranked, key=lambda entry: entry[0])
     if isinstance(outcome, InputError):
         raise outcome
@@ -140,5 +139,6 @@ def _header_splits(row: Row) -> Iterator[list[str]]:
     for way in (_WIDE_GAPS, *_SEPARATORS):
         cells = way.row(row.line, row.text).cells
         marked = row.comment or way.character in ("\t", ";", "|")
-        if marked or names_time(cells):
+        # Cut at its commas, "time, ms;angle, deg" would leave a stronger separator in a name.
+        if marked or (names_time(cells) and not any(";" in x or "\t" in x for x in cells)):
             yield cells

@@ -17,7 +17,7 @@ MOST_COLUMNS = 10_000
 
 @dataclass
 class Column:
-    """Values as stored. A `fault` matters only if the column is asked for.
+    """Values as stored. A `fault`, with its remedy, matters only if the column is asked for.
 
     `holds` is "numbers", "text", "clock" (seconds since a midnight) or "dates" (whole days, in
     seconds).

@@ -6,13 +6,12 @@ import itertools
 import re
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
-from typing import BinaryIO
 
 import numpy as np
 from numpy.typing import NDArray
 
 from cubli_sym._tables.body import Body
-from cubli_sym._tables.decoding import blocks_of_lines
+from cubli_sym._tables.decoding import is_garbled
 from cubli_sym._tables.separators import COMMENT, SPACES, Separator, choose_separator
 from cubli_sym._tables.sheet import Sheet
 
@@ -20,19 +19,20 @@ _OPEN_QUOTE = re.compile(r'(?:^|[,;\t])"[^"]*$')
 _LINES_IN_A_CELL = 5
 
 
-def read_text(file: BinaryIO) -> Sheet:
-    return read_lines(blocks_of_lines(file))
-
-
-def read_lines(blocks: Iterator[list[str]]) -> Sheet:
+def read_lines(blocks: Iterator[list[str]], decimal: str) -> Sheet:
     """Read a table whose header and first rows lie in the first block."""
     head = next(blocks)
     numbered = _numbered(head, 1)
-    separator, layout = choose_separator(numbered)
+    separator, layout = choose_separator(numbered, decimal)
+    if any(map(is_garbled, layout.heading.names)):
+        layout.notes.append(
+            "the header is in an unknown encoding, so its units may be missed. "
+            "Save the file as UTF-8."
+        )
     data = [line for line in numbered if line[0] >= layout.first_line]
     # Spreadsheets turn to semicolons where the comma is the decimal mark.
     commas = separator.character == ";" and any(re.search(r"\d,\d", text) for _, text in data)
-    body = Body(layout, "," if commas else "")
+    body = Body(layout, decimal, "," if commas else "")
     body.add_rows(_rows(separator, data))
     first_line = len(head) + 1
     for block in blocks:

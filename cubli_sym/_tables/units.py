@@ -33,17 +33,17 @@ _SYMBOLS: _Rows = (
     ("dps", _TURN / 360, "rad/s"),
 )
 _WORDS: _Rows = (
-    ("sec secs second seconds sek sekunden", 1, "s"),
-    ("msec millis millisecond milliseconds", Fraction(1, 10**3), "s"),
-    ("usec micros microsecond microseconds", Fraction(1, 10**6), "s"),
-    ("nanos nanosecond nanoseconds", Fraction(1, 10**9), "s"),
+    ("sec secs second seconds sek sekunden с сек 秒", 1, "s"),
+    ("msec msecs millis millisecond milliseconds мс 毫秒", Fraction(1, 10**3), "s"),
+    ("usec usecs μsec мкс micros microsecond microseconds", Fraction(1, 10**6), "s"),
+    ("nsec nanos nanosecond nanoseconds", Fraction(1, 10**9), "s"),
     ("min mins minute minutes", 60, "s"),
     ("hr hrs hour hours", 3600, "s"),
     ("day days", 86400, "s"),
-    ("rad radian radians", 1, "rad"),
-    ("° deg degs degree degrees grad grados graus gradi degrés", _TURN / 360, "rad"),
+    ("rad radian radians рад", 1, "rad"),
+    ("° deg degs degree degrees grad grados graus gradi degrés град 度", _TURN / 360, "rad"),
     ("rev revs revolution revolutions turn turns", _TURN, "rad"),
-    ("rpm u/min r/min tr/min", _TURN / 60, "rad/s"),
+    ("rpm u/min r/min tr/min об/мин", _TURN / 60, "rad/s"),
     ("rps", _TURN, "rad/s"),
     ("dps degps", _TURN / 360, "rad/s"),
     ("radps", 1, "rad/s"),
@@ -64,8 +64,10 @@ _WORDS: _Rows = (
     ("gf", _GRAVITY / 1000, "N"),
     ("lbf", _POUND_FORCE, "N"),
     ("ozf", _POUND_FORCE / 16, "N"),
+    ("н·м н*м", 1, "N*m"),
     ("ncm", Fraction(1, 100), "N*m"),
     ("nmm", Fraction(1, 1000), "N*m"),
+    ("kg-cm kg.cm kg·cm kg*cm kgcm", _GRAVITY / 100, "N*m"),  # As servos are rated.
     ("oz-in ozin in-oz", _POUND_FORCE * _INCH / 16, "N*m"),
     ("lb-in in-lb", _POUND_FORCE * _INCH, "N*m"),
     ("lb-ft ft-lb", _POUND_FORCE * _INCH * 12, "N*m"),
@@ -84,14 +86,17 @@ _WORDS: _Rows = (
 
 # Spellings with several meanings, and the column names that settle each.
 _ACCELERATION = r"acc|acel|beschl|^a[_ ]?[xyz]?\d*$|g.?force"
+_TIME = r"time|zeit|duration|elapsed|^t$"
 _DOUBTFUL = {
     "g": {"g0": _ACCELERATION, "gram": r"mass|weight|gewicht|load|thrust|^m$"},
     "mg": {"0.001 g0": _ACCELERATION, "0.001 gram": r"mass|weight"},
     "nm": {"N*m": r"torque|moment|tau|effort|^u$", "nanometre": r"pos|disp|dist|length|^[xyz]$"},
     "in": {"inch": r"pos|disp|dist|length|height|depth|travel|stroke|^[xyz]$"},
-    "min": {"minute": r"time|zeit|duration|elapsed|^t$"},
+    "min": {"minute": _TIME},
     "1/min": {"rpm": r"dreh|speed|rpm|omega|vel|^[nw]$", "1/minute": r"freq|rate"},
-    "h": {"hour": r"time|zeit|duration|elapsed|^t$"},
+    "h": {"hour": _TIME},
+    **{text: {"ms": _TIME} for text in ("mS", "Ms", "MS")},
+    **{text: {"us": _TIME} for text in ("uS", "µS")},
 }
 
 _SCALED = re.compile(r"(\d*\.?\d+(?:[eE][-+]?\d{1,2})?)\s*\*?\s*([^\d/.].*)?")
@@ -123,6 +128,8 @@ _BY_SYMBOL = {
     prefix + name: Unit(unit.size * Fraction(10) ** power, unit.si)
     for prefix, power in (*_PREFIXES.items(), ("", 0))
     for name, unit in _spelt(_SYMBOLS).items()
+    # Ms and Mm are slips of the shift key.
+    if prefix != "M" or name not in ("s", "sec", "m")
 } | {"h": _BY_WORD["hour"], "S": _BY_WORD["second"], "NM": Unit(Fraction(1), "N*m")}
 
 

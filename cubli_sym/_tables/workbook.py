@@ -11,7 +11,8 @@ from typing import Any, BinaryIO
 
 from cubli_sym._errors import InputError, listed
 from cubli_sym._tables.body import Body
-from cubli_sym._tables.layout import Row, find_layout, spread, typical
+from cubli_sym._tables.layout import find_layout
+from cubli_sym._tables.rows import Row, spread, typical
 from cubli_sym._tables.separators import COMMENT
 from cubli_sym._tables.sheet import MOST_BYTES, Sheet, check_size
 from cubli_sym._tables.text import read_lines
@@ -20,7 +21,7 @@ _BLOCK = 2000
 _MOST_ROWS = 1 << 20
 
 
-def read_workbook(file: BinaryIO) -> Sheet:
+def read_workbook(file: BinaryIO, decimal: str) -> Sheet:
     """Read the first sheet that holds a table."""
     import openpyxl
 
@@ -30,7 +31,7 @@ def read_workbook(file: BinaryIO) -> Sheet:
         check_size(unpacked, MOST_BYTES, "bytes when unpacked")
         with warnings.catch_warnings(action="ignore"):  # About styles and extensions.
             book = openpyxl.load_workbook(file, read_only=True, data_only=True, keep_links=False)
-            return _first_table(book.worksheets)
+            return _first_table(book.worksheets, decimal)
     except InputError:
         raise
     except Exception as error:  # A damaged archive fails in any way that zip or XML can.
@@ -39,12 +40,12 @@ def read_workbook(file: BinaryIO) -> Sheet:
         ) from error
 
 
-def _first_table(pages: list[Any]) -> Sheet:
+def _first_table(pages: list[Any], decimal: str) -> Sheet:
     found = {page.title: start for page in pages if (start := _start_of(page))}
     if not found:
         raise InputError("no sheet of it has rows of numbers.")
     title, *others = sorted(found, key=lambda title: not found[title].is_table)
-    sheet = found[title].read()
+    sheet = found[title].read(decimal)
     if others:
         sheet.notes.append(f"sheet {title!r} was read, and not {listed(map(repr, others))}.")
     return sheet
@@ -68,13 +69,13 @@ class _Page:
         digits = sum(row.text[:1].isdigit() for row in self.head)
         return self.width == 1 and not self.body and 2 * digits > len(self.head)
 
-    def read(self) -> Sheet:
+    def read(self, decimal: str) -> Sheet:
         rows = itertools.chain(self.head, self.rest)
         if self.is_pasted_text:
             lines = {row.line: row.text for row in rows}
-            return read_lines(iter([[lines.get(i + 1, "") for i in range(max(lines))]]))
+            return read_lines(iter([[lines.get(i + 1, "") for i in range(max(lines))]]), decimal)
         layout = find_layout(self.head, self.body)
-        body = Body(layout)
+        body = Body(layout, decimal)
         padding = [""] * self.width
         data = (row for row in rows if row.line >= layout.first_line and not row.comment)
         while block := list(itertools.islice(data, _BLOCK)):

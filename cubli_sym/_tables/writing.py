@@ -14,7 +14,7 @@ from cubli_sym._errors import InputError
 from cubli_sym._tables.headers import join_header
 
 _CELLS_AT_ONCE = 100_000
-_LEAST_EPOCH_IN_MILLISECONDS = 1e12
+_LEAST_DOUBTFUL_TIME = 3e4
 
 
 def write_log(
@@ -27,7 +27,8 @@ def write_log(
     if suffix in (".xlsx", ".xls", ".mat"):
         raise InputError(f"samples are written as text, not as {suffix}. End the name in .csv.")
     separator = "\t" if suffix == ".tsv" else ","
-    in_doubt = any(units.values()) or (time[:1] >= _LEAST_EPOCH_IN_MILLISECONDS).any()
+    # Bare times as large as this could be taken for a spreadsheet's days, or for an epoch's ms.
+    in_doubt = any(units.values()) or (time[:1] >= _LEAST_DOUBTFUL_TIME).any()
     headers = ["t (s)" if in_doubt else "t", *(join_header(*column) for column in units.items())]
     # Unquoted, a name with another separator in it could start a new cell, and so a formula.
     odd = any(character in header for header in headers for character in ";|\t")

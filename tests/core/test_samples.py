@@ -171,3 +171,15 @@ def test_samples_that_make_no_motion_are_refused(time, values, message):
 def test_a_width_out_of_range_is_refused(width):
     with pytest.raises(cs.InputError, match="width"):
         cs.Samples(TIMES, {"q": TIMES}).smooth(width=width)
+
+
+def test_an_angle_that_wraps_is_pointed_out():
+    with pytest.warns(UserWarning, match="whole turn at t = 1.26"):
+        cs.Samples(TIMES, {"q": 5 * TIMES % (2 * np.pi)}).smooth()
+
+
+@pytest.mark.parametrize("curve", [cs.Samples.smooth, cs.Samples.interpolate])
+def test_a_gap_that_cannot_be_bridged_is_pointed_out(curve):
+    times = np.r_[TIMES, TIMES + 30]
+    with pytest.warns(UserWarning, match="no values from t = 3 to 30"):
+        curve(cs.Samples(times, {"q": np.sin(3 * times).round(2)}))

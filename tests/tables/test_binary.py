@@ -126,3 +126,11 @@ def test_other_formats_are_told_by_their_content(tmp_path, start, remedy):
     (tmp_path / "log").write_bytes(start + bytes(600))
     with pytest.raises(InputError, match=remedy):
         Samples.read(tmp_path / "log")
+
+
+def test_a_workbooks_numbers_do_not_settle_the_mark_of_its_text(tmp_path):
+    path = saved_workbook(tmp_path, [["t", "x"], [0.5, "1,234"], [1.5, "2,345"]])
+    with pytest.raises(InputError, match="decimal="):
+        Samples.read(path)
+    assert Samples.read(path, decimal=",").time.tolist() == [0.5, 1.5]
+    assert Samples.read(path, decimal=",")["x"].tolist() == [1.234, 2.345]
