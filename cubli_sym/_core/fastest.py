@@ -73,9 +73,17 @@ def _stretching(motion: Motion) -> tuple[Callable[[float], Motion], float]:
         start = float(motion.fixed[motion.duration])
         return lambda x: motion.replace(fixed={**motion.fixed, motion.duration: x}), start
     if any(x in motion.program.definitions for x in symbols_in(motion.duration)):
+        behind = motion.program.upstream([motion.duration])
+        others = [motion.short_name(x.name) for x in behind if x.name in motion.parameters]
+        remedy = (
+            f"solve that condition for one of {listed(sorted(others))}"
+            if others
+            else "drop that condition"
+        )
         raise InputError(
             f"the duration {motion.duration} is defined by require, so fastest cannot choose it. "
-            "Leave it free, and solve that condition for another quantity."
+            f"Build the motion with a free duration, and {remedy}. "
+            "In cubli.lift_up, leave out omega=: it then follows from the fastest duration."
         )
     factor, parameter = motion.duration.as_independent(sp.Symbol, as_Add=False)
     if not (parameter.is_Symbol and factor.is_positive):

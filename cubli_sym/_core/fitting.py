@@ -53,7 +53,12 @@ def fit(trajectory: Trajectory, samples: Samples, *, vary: Any, align: bool = Fa
     doubt = uncertainty(point, counts.tolist())
     names = list(labels.values())
     errors, hanging = with_smoothing(misfit, point, linear, doubt.errors, names)
-    cautions += [*_left_out(misfit), *hanging, *_rivalled(misfit, point, rivals, errors, names)]
+    cautions += [
+        *_left_out(misfit),
+        *hanging,
+        *_trivial(misfit, point, names),
+        *_rivalled(misfit, point, rivals, errors, names),
+    ]
     for caution in cautions:
         warnings.warn(caution, stacklevel=3)
 
@@ -140,8 +145,15 @@ def _searched(misfit: Misfit) -> tuple[list[Array], list[int]]:
     start = few(start.x)
     assert start is not None
     grid = _start_times(few, start.x) if prediction.align else None
-    linear = linear_unknowns(few, start.x, never=[len(prediction.parameters)])
+    linear = linear_unknowns(few, _responsive(few, start).x, never=[len(prediction.parameters)])
     return search(Solver(few, linear), start, grid, costly=prediction.is_costly), linear
+
+
+def _responsive(misfit: Misfit, start: Point) -> Point:
+    """Return a point near the start at which every unknown has an effect, if there is one."""
+    near = itertools.islice(_guesses(misfit), 1, 3 * len(start.x) + 4)
+    trials = itertools.chain([start], filter(None, map(misfit, near)))
+    return next((point for point in trials if point.jacobian.any(axis=0).all()), start)
 
 
 def _start_times(misfit: Misfit, x: Array) -> Array:
@@ -201,6 +213,17 @@ def _left_out(misfit: Misfit) -> list[str]:
     return [f"{outside} of the {len(misfit.times)} samples are outside the trajectory and unused."]
 
 
+def _trivial(misfit: Misfit, point: Point, names: list[str]) -> list[str]:
+    """Point out parameters that vanish to fit a column of zeros, such as a free swing's torque."""
+    vanishing = [name for name, x in zip(names, point.x, strict=True) if abs(x) < 1e-12]
+    if len(vanishing) < 2 or np.nan_to_num(misfit.data).any():
+        return []
+    return [
+        f"The samples are all zero, which {listed(vanishing)} meet by vanishing together. Such "
+        "data give only their ratios: hold one of them fixed."
+    ]
+
+
 def _rivalled(
     misfit: Misfit, point: Point, rivals: list[Array], errors: Array, names: list[str]
 ) -> list[str]:
@@ -216,7 +239,7 @@ def _rivalled(
 
 def _confounded(names: list[str]) -> str:
     if len(names) == 1:
-        return f"The data do not determine {names[0]}."
+        return f"The data do not determine {names[0]}: small changes in it do not show."
     return (
         f"The data cannot tell {listed(names[:-1])} and {names[-1]} apart. Hold one of them fixed."
     )

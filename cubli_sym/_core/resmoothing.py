@@ -18,6 +18,7 @@ from cubli_sym._program.program import Program
 
 # An estimate hangs on the smoothing if another moves it by this share, and by two errors.
 _HANGS = 0.1
+_NEGLIGIBLE = 1e-3
 
 
 def _measured_tables(motion: Motion) -> list[Measured]:
@@ -53,7 +54,9 @@ def with_smoothing(
         if swaps:
             with contextlib.suppress(CubliError):
                 moves = np.maximum(moves, np.abs(_refitted(misfit, point, linear, swaps) - point.x))
-    hanging = np.flatnonzero((moves > _HANGS * np.abs(point.x)) & (moves > 2 * errors))
+    # Any move is large beside an estimate of zero, so it must show in the signals too.
+    shows = moves * np.sqrt(np.mean(point.jacobian**2, axis=0)) > _NEGLIGIBLE
+    hanging = np.flatnonzero((moves > _HANGS * np.abs(point.x)) & (moves > 2 * errors) & shows)
     widths = [f"{table.width:.3g} s" for table in tables if table.width]
     if len(widths) == len(tables):
         errors = np.hypot(errors, moves)

@@ -12,6 +12,8 @@ import sympy as sp
 from numpy.polynomial import chebyshev
 from numpy.typing import NDArray
 
+from cubli_sym._algebra.symbols import label_of, symbols_in
+from cubli_sym._errors import NumericalError, listed
 from cubli_sym._numeric.evaluation import Array, Evaluation
 from cubli_sym._numeric.knots import INSTANT
 from cubli_sym._numeric.panels import DEGREE, Panels, resolved, values_at
@@ -22,6 +24,7 @@ _SLOPE = np.vstack([chebyshev.chebder(np.eye(DEGREE + 1)), np.zeros(DEGREE + 1)]
 _NEWTON_STEPS = 5
 _BISECTIONS = 52
 _ROUNDING = 1e-14
+_NEAR_A_POLE = (100 * INSTANT, 10_000 * INSTANT)
 
 
 @dataclass(frozen=True)
@@ -66,7 +69,7 @@ class Outline:
         peaks = np.maximum.reduceat(sign * self.values, first)
         kept = peaks - sign * level > slack
         inside = self.times[np.r_[first[kept], after[kept] - 1]]
-        outside = self.times.take(np.r_[first[kept] - 1, after[kept]], mode="clip")
+        outside = self.times[np.r_[first[kept] - 1, after[kept]].clip(0, len(self.times) - 1)]
         for _ in range(_BISECTIONS if kept.any() else 0):
             middle = (inside + outside) / 2
             beyond = sign * (self.signal(middle) - level) > 0
@@ -108,12 +111,34 @@ def outlines(evaluation: Evaluation, expressions: Iterable[sp.Expr]) -> list[Out
             times, values, corners, lambda x: values_at(evaluation, signals, x)[:, index]
         )
 
-    return [outline(index) for index in range(len(signals))]
+    found = [outline(index) for index in range(len(signals))]
+    _refuse_poles(evaluation, signals, found)
+    return found
 
 
 def peak_magnitude(evaluation: Evaluation, expression: sp.Expr) -> float:
     """Return the largest magnitude that an expression has over the duration."""
     return float(np.abs(outlines(evaluation, [expression])[0].values).max())
+
+
+def _refuse_poles(
+    evaluation: Evaluation, signals: tuple[sp.Expr, ...], found: list[Outline]
+) -> None:
+    """Raise if a signal is still growing, at the finest scales, towards its largest magnitude."""
+    tops = np.array([x.times[np.abs(x.values).argmax()] for x in found])
+    times = tops[:, None, None] + evaluation.end * np.outer(_NEAR_A_POLE, (-1, 1))
+    inside = times.clip(0, evaluation.end)
+    values = np.abs(values_at(evaluation, signals, inside, checked=False))
+    for index, outline in enumerate(found):
+        near, far = (values[index, ..., index] * (inside == times)[index]).max(axis=1)
+        if np.abs(outline.values).max() > 1.05 * near and near > max(
+            1.05 * far, 2 * outline.typical
+        ):
+            names = listed(sorted(map(label_of, symbols_in(signals[index]))))
+            raise NumericalError(
+                f"an expression of {names} grows without bound near t = {tops[index]:.6g}, "
+                "so it has no peak. Look for a division by zero, a tangent or a logarithm."
+            )
 
 
 def _kinks(

@@ -126,6 +126,7 @@ def linear_unknowns(problem: Problem, x: Array, never: Collection[int] = ()) -> 
         other = None if index in never else problem(moved)
         if other is not None:
             old, new = (point.jacobian[:, [*linear, index]] for point in (base, other))
-            if (np.abs(new - old).max(axis=0) <= 1e-7 * np.abs(old).max(axis=0)).all():
+            # Strictly less: a column of zeros, as past the end of a delay, shows nothing.
+            if (np.abs(new - old).max(axis=0) < 1e-7 * np.abs(old).max(axis=0)).all():
                 linear.append(index)
     return linear

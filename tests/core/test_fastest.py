@@ -4,7 +4,7 @@ from pytest import approx
 from scipy.optimize import brentq
 
 import cubli_sym as cs
-from cubli_sym import ansatz
+from cubli_sym import ansatz, cubli
 from cubli_sym import multibody as mb
 
 QUINTIC = ansatz.hermite(0, 1, degree=5)
@@ -141,3 +141,10 @@ def test_a_peak_that_depends_on_a_state_ends_inside_its_limit():
 def test_a_question_without_an_answer_says_what_to_change(motion, limits, message):
     with pytest.raises(cs.InputError, match=message):
         motion().fastest(limits)
+
+
+def test_the_remedy_for_a_defined_duration_works():
+    motor = {"f": (-80, 80)}
+    with pytest.raises(cs.InputError, match=r"one of alpha, beta, omega.*leave out omega="):
+        cubli.lift_up("cubic", omega=90).fastest(motor)
+    assert cubli.lift_up("cubic").fastest(motor).value("tau") == approx(0.40057235)

@@ -271,3 +271,26 @@ def test_a_fit_that_cannot_be_made_says_why(samples, vary, message):
 def test_a_defined_quantity_cannot_be_varied(model):
     with pytest.raises(cs.InputError, match="defined by require"):
         model.fit(cs.Samples(TIMES, {"u": TIMES}), vary="r")
+
+
+def test_a_delay_is_found_from_a_start_at_which_nothing_responds():
+    step = cs.Trajectory({"y": "a*(1 - exp(-Max(t - d, 0)/T))"}, duration=0.8)
+    response = -3 * (1 - np.exp(-np.clip(TIMES - 0.37, 0, None) / 0.1)) + noise(0.05)
+    fit = step.fit(cs.Samples(TIMES, {"y": response}), vary=["a", "d", "T"])
+    assert not fit.unidentifiable
+    assert_within_errors(fit, {"a": -3, "d": 0.37, "T": 0.1})
+
+
+def test_one_log_of_angle_speed_and_torque_serves_as_motion_and_as_data():
+    columns = {"theta": TIMES**2, "theta'": 2 * TIMES, "u": 2 + 4 * TIMES}
+    log = cs.Samples(TIMES + 50, columns)
+    fit = cs.System(PENDULUM, inputs=["u"]).invert(log.smooth()).fit(log, vary=list(RIG))
+    assert dict(fit.values) == pytest.approx({"J": 1, "c": 2, "k": 0}, abs=1e-4)
+
+
+def test_a_free_swing_cannot_give_every_coefficient():
+    swing = cs.System(PENDULUM, inputs=["u"]).invert(
+        cs.Trajectory({"theta": "cos(9*t)"}, duration=0.8)
+    )
+    with pytest.warns(UserWarning, match="only their ratios"):
+        swing.fit(cs.Samples(TIMES, {"u": 0 * TIMES}), vary=list(RIG))

@@ -172,3 +172,9 @@ def test_a_plot_of_a_fast_oscillation_keeps_its_envelope_in_few_points():
     times, values = signal("sin(1e5*t)").plot().axes[0].lines[0].get_data()
     assert len(times) <= 20_000
     assert all(part.max() > 0.99 for part in np.array_split(values, 100))
+
+
+@pytest.mark.parametrize("formula", ["1/x", "1/x^2", "tan(x + pi/2)", "log(Abs(x))"])
+def test_an_expression_with_a_pole_has_no_peak(formula):
+    with pytest.raises(cs.NumericalError, match=r"t = 0\.4"):
+        signal("t - 0.4").extrema(formula)
