@@ -19,6 +19,7 @@ from cubli_sym._models.model import Known
 from cubli_sym._numeric.evaluation import Array, Evaluation
 from cubli_sym._numeric.knots import INSTANT
 from cubli_sym._program.differentiate import completed
+from cubli_sym._program.impulses import without_impulses
 from cubli_sym._program.program import Program
 from cubli_sym._program.rename import Renaming, varied
 from cubli_sym._program.steps import Let, State, Step
@@ -68,6 +69,7 @@ def check(plant: Plant, motion: Motion, tolerance: float) -> Check:
     growth = _fastest_growth(motion.evaluation.extended(program), states) * motion.evaluation.end
     windows = min(max(math.ceil(growth / _GROWTH), _LEAST_WINDOWS), _MOST_WINDOWS)
     program = program.extended(dataclasses.replace(x, windows=windows) for x in states)
+    program = without_impulses(program, outputs)
     try:
         table = _run(motion, program, outputs, windows)
     except NumericalError:

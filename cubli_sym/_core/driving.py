@@ -37,6 +37,7 @@ from cubli_sym._models.methods import Method
 from cubli_sym._models.model import Known, Model
 from cubli_sym._numeric.constants import hard_constants
 from cubli_sym._program.differentiate import completed
+from cubli_sym._program.impulses import without_impulses
 from cubli_sym._program.program import Program
 from cubli_sym._program.rename import Renaming
 from cubli_sym._program.steps import Let, Step
@@ -84,6 +85,7 @@ def inverted(
     available = {**dynamics.inputs, **dynamics.signals}
     order = dict.fromkeys((*outputs, *model.inputs, *model.signals, *available))
     signals = {name: available[name] for name in order if name in available}
+    program = without_impulses(program, signals.values())
     values = {name: value for name, value in motion.values.items() if name in read}
     return Motion(
         program,
@@ -128,6 +130,7 @@ def simulated(plant: Plant, motion: Motion, initial: Any, tolerance: float, *, o
 
     signals, duration = {**dynamics.signals, **dynamics.inputs}, renaming.formula(motion.duration)
     program = completed(Program((*renaming.program(motion.program).steps, *links, *steps)))
+    program = without_impulses(program, signals.values())
     solved = [renaming(x) for x in hard_constants(motion.program)]
     ours = (*signals.values(), *dynamics.program.definitions, duration)
     program = program.pruned(ours, given=solved)

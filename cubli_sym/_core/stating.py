@@ -9,7 +9,7 @@ import sympy as sp
 
 from cubli_sym._algebra import symbols
 from cubli_sym._algebra.names import Formula, Names, entries_of, public_names
-from cubli_sym._algebra.symbols import TIME, XI, symbol
+from cubli_sym._algebra.symbols import TIME, XI, parts_of, symbol
 from cubli_sym._core.ansatz import DURATION, Ansatz
 from cubli_sym._core.hoisting import Hoister
 from cubli_sym._core.motion import Motion
@@ -61,7 +61,12 @@ def stated_motion(
     hoister = Hoister(1, signals=formulas)
     steps: list[Step] = [Let(XI, TIME / length)]
     for name, formula in formulas.items():
-        steps.append(Let(symbol(name), hoister.hoisted(formula.xreplace({DURATION: length}))))
+        steps.append(
+            Let(
+                symbol(name),
+                hoister.hoisted(_after_the_start(formula).xreplace({DURATION: length})),
+            )
+        )
     quantities = {name: symbol(name) for name in formulas}
     motion = Motion(
         completed(Program((*steps, *hoister.steps))).pruned(quantities.values()),
@@ -74,3 +79,13 @@ def stated_motion(
         prescribed=tuple(formulas),
     )
     return motion.with_values(values).checked()
+
+
+def _after_the_start(formula: sp.Expr) -> sp.Expr:
+    """Settle the switches at t = 0 as they are just after it: ``Heaviside(t)`` is 1, not a half."""
+    later = {TIME: sp.Dummy(positive=True), XI: sp.Dummy(positive=True)}
+    back = {dummy: original for original, dummy in later.items()}
+    kinds = sp.Heaviside | sp.sign | sp.Abs | sp.Min | sp.Max
+    found = (part for part in parts_of([formula], enter_bound=False) if isinstance(part, kinds))
+    settled = {part: part.xreplace(later).xreplace(back) for part in found}
+    return formula.xreplace(settled) if settled else formula

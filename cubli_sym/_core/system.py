@@ -125,7 +125,7 @@ class System:
     def with_values(self, mapping: Mapping[Any, float]) -> System:
         """Return a copy with these values too."""
         values = {**self._plant.values, **read_values(mapping, self.parameters)}
-        return self._of(self._model, values, self._names)
+        return self._of(self._model, values, self._names)._checked()
 
     def invert(
         self,
@@ -179,7 +179,13 @@ class System:
         names = self._names.copy()
         dynamics = inverse_dynamics(self._model, self._outputs(outputs), method, self._known, names)
         model = InvertedModel(self._model, dynamics, isinstance(method, Exact))
-        return self._of(model, self._plant.values, names)
+        return self._of(model, self._plant.values, names)._checked()
+
+    def _checked(self) -> System:
+        """Refuse an unstable inverse as soon as its values are there, before it is exported."""
+        if isinstance(self._model, InvertedModel):
+            self._model.check(self._plant.values)
+        return self
 
     def linearize(self, at: Mapping[Any, Formula]) -> System:
         """Return the linear system of deviations from the point `at`, under the same names."""

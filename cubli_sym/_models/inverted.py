@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
+from collections.abc import Mapping
 
 import sympy as sp
 
 from cubli_sym._algebra.names import public_names
-from cubli_sym._errors import InversionError, listed
+from cubli_sym._algebra.symbols import symbol
+from cubli_sym._errors import InversionError, MissingValueError, listed
 from cubli_sym._models.methods import Exact
 from cubli_sym._models.model import Dynamics, Known, Model
+from cubli_sym._numeric.evaluation import Evaluation
 from cubli_sym._program.program import Program
 
 
@@ -28,6 +32,13 @@ class InvertedModel(Model):
         self.inputs, self.signals = tuple(dynamics.inputs), tuple(signals)
         free = public_names(*dynamics.program.parameters)
         self.parameters = tuple(dict.fromkeys((*plant.parameters, *free)))
+
+    def check(self, values: Mapping[str, float]) -> None:
+        """Run the guards that need no motion."""
+        numbers = {symbol(name): value for name, value in values.items()}
+        for guard in self._dynamics.guards:
+            with contextlib.suppress(MissingValueError):
+                guard.check(Evaluation(self._dynamics.program, numbers, None))
 
     def forward(self, known: Known) -> Dynamics:
         return self._dynamics

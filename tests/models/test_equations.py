@@ -282,3 +282,17 @@ def test_coupled_linear_dynamics_have_a_closed_form(dynamics):
 def test_the_closed_form_of_a_fast_state_does_not_overflow():
     formula = inverted("y' = u' + 1000*u", "u", {"y": "t^2"}).expr("u")
     assert sp.lambdify(t, formula)(1.0) == approx(2e-3 - 2e-6)
+
+
+def test_a_switch_at_the_start_has_its_later_value():
+    assert inverted("x'' = u", "u", {"x": "Heaviside(t)*t^2 + abs(t)"}).sample(2)["u"].tolist() == [
+        2,
+        2,
+    ]
+
+
+def test_an_unstable_inverse_model_is_refused_once_it_has_values():
+    inverse = cs.System("y' = u' + a*u", inputs="u").inverse_model("y")
+    assert inverse.with_values({"a": 1}).compile().inputs == ("y", "y'", "u")
+    with pytest.raises(cs.InversionError, match="unstable"):
+        inverse.with_values({"a": -1})
