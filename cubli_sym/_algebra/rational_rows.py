@@ -61,6 +61,9 @@ class Elimination:
             self.solution.update(found)
         return pending
 
+    def is_usable(self, pivot: Element) -> bool:
+        return not self._values or self._field.to_sympy(pivot).xreplace(self._values) != 0
+
     def _merit(self, pivot: Element) -> tuple[int, float]:
         if self._field.is_FiniteField:
             return 0, 0.0
@@ -68,5 +71,4 @@ class Elimination:
             return 2, math.log(abs(pivot.numerator)) - math.log(pivot.denominator)
         if pivot.numer.is_ground and pivot.denom.is_ground:
             return 2, math.log(abs(pivot.numer.LC)) - math.log(abs(pivot.denom.LC))
-        vanishes = bool(self._values) and pivot.numer.as_expr().xreplace(self._values) == 0
-        return int(not vanishes), -len(pivot.numer)
+        return int(self.is_usable(pivot)), -len(pivot.numer)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import random
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import sympy as sp
@@ -24,7 +24,7 @@ from cubli_sym._algebra.rational_rows import (
     expression_of,
     substituted,
 )
-from cubli_sym._algebra.symbols import order_of, private, rate, symbol
+from cubli_sym._algebra.symbols import order_of, parts_of, private, rate, symbol
 
 Forms = dict[sp.Symbol, Row]
 Formulas = dict[sp.Symbol, sp.Expr]
@@ -58,12 +58,16 @@ class StateSpace:
         rows = [sp.Add(*map(sp.Mul, row, unknowns)) for row in self.matrix.tolist()]
         return rows[: len(self.states)], rows[len(self.states) :]
 
-    def observed(self) -> Formulas:
+    def observed(self, values: Formulas) -> Formulas:
         """Return the states in terms of the outputs, the inputs and their derivatives."""
         field, rates, readings = self._forms()
-        states = Elimination(field)
+        states = Elimination(field, values)
         chains = self._equations(field, readings, self.outputs)
         while chains and len(states.solution) < len(self.states):
+            # An output that shows nothing at these values comes last.
+            chains.sort(
+                key=lambda row: not any(states.is_usable(row[x]) for x in row if x in rates)
+            )
             chains = [_rate_of(row, rates) for row in chains if not states.solve([row], rates)]
         return {x: expression_of(form, field) for x, form in states.solution.items()}
 
@@ -133,14 +137,30 @@ def _lowered(row: Row) -> Row:
 def realised(
     transfer: sp.MatrixBase, inputs: Sequence[sp.Symbol], outputs: Sequence[sp.Symbol], scope: int
 ) -> StateSpace:
-    """Return minimal state equations of a proper transfer matrix, from each row's observer form."""
+    """Return minimal state equations of a proper transfer matrix."""
+    by_rows = minimal(_side_by_side(transfer), inputs, outputs, scope)
+    if transfer.rows == 1 or not divisors(by_rows.matrix):
+        return by_rows
+    # To merge a pole that two rows share divides by a gain, and that may be given as zero.
+    a, b, c, d = (part.T for part in _side_by_side(transfer.T))
+    by_columns = minimal([a, c, b, d], inputs, outputs, scope)
+    return min(by_rows, by_columns, key=lambda space: len(divisors(space.matrix)))
+
+
+def divisors(formulas: Iterable[sp.Expr]) -> tuple[sp.Expr, ...]:
+    """Return what the formulas divide by, other than numbers."""
+    powers = (part for part in parts_of(formulas) if part.is_Pow and part.exp.is_negative)
+    return tuple(dict.fromkeys(power.base for power in powers if not power.base.is_number))
+
+
+def _side_by_side(transfer: sp.MatrixBase) -> list[sp.Matrix]:
+    """Return A, B, C and D, with an observer form for each row."""
     blocks = []
     for row in exact_matrices(transfer, laplace=True)[0].to_list():
         numerators, denominator = over_one_denominator(row)
         blocks.append(_observer_form([*map(coefficients, numerators)], coefficients(denominator)))
     a, b, c, d = zip(*blocks, strict=True)
-    stack = sp.Matrix.vstack
-    return minimal([sp.diag(*a), stack(*b), sp.diag(*c), stack(*d)], inputs, outputs, scope)
+    return [sp.diag(*a), sp.Matrix.vstack(*b), sp.diag(*c), sp.Matrix.vstack(*d)]
 
 
 def _observer_form(

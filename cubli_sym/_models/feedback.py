@@ -6,8 +6,9 @@ import dataclasses
 from collections.abc import Iterable, Mapping
 
 import sympy as sp
+from sympy.utilities.iterables import strongly_connected_components
 
-from cubli_sym._algebra.names import Names
+from cubli_sym._algebra.names import Names, exact
 from cubli_sym._algebra.rational import proper_fraction
 from cubli_sym._algebra.rational_states import realised
 from cubli_sym._algebra.symbols import (
@@ -27,6 +28,7 @@ from cubli_sym._models.settings import per_output, wanted_symbols
 from cubli_sym._models.stability import StableStates
 from cubli_sym._models.transfer import TransferModel
 from cubli_sym._program.differentiate import completed, jacobian, time_derivative
+from cubli_sym._program.impulses import at_once
 from cubli_sym._program.program import Program
 from cubli_sym._program.rename import Renaming
 from cubli_sym._program.steps import Failure, Let, Linear, Root, State, Step
@@ -65,14 +67,20 @@ def feedback_inverse(
         laws[u] = push - brake
     program = _closed(program, laws)
 
+    rates = {}
     if isinstance(model, TransferModel):
-        program = _at_rest(program, plant)
+        read = (x for x in symbols_in(*plant.starts.values()) if stem_of(x) in plant.signals)
+        rates = {
+            x: exact(known.start[x.name]) for x in read if order_of(x) and x.name in known.start
+        }
+        program = _at_rest(program, plant, rates)
     else:
         program = _on_the_motion(program, model, plant, wanted, known)
     subject = f"the feedback loop from {listed(outputs)} to {listed(plant.inputs)}"
     guard = StableStates(tuple(x.target for x in program.states), subject, closed_loop=True)
     guards = (*plant.guards, guard) if program.states else plant.guards
-    return Dynamics(program, wanted, {**plant.inputs, **plant.signals}, guards=guards)
+    signals, seeds = {**plant.inputs, **plant.signals}, frozenset(x.name for x in rates)
+    return Dynamics(program, wanted, signals, guards=guards, seeds=seeds)
 
 
 def _require_pairs(outputs: tuple[str, ...], plant: Dynamics) -> None:
@@ -110,18 +118,24 @@ def _closed(program: Program, laws: Mapping[sp.Symbol, sp.Expr]) -> Program:
             every[rate(u, order + 1)] = time_derivative(program, every[rate(u, order)])
             program = completed(program, every.values())
     stems = {u.name for u in laws}
-    looped = [x for x in program.upstream(every.values(), through=_at_once) if stem_of(x) in stems]
-    if beyond := [x for x in looped if x not in every]:
+    reads = [
+        (u, x)
+        for u, law in every.items()
+        for x in program.upstream([law], through=at_once)
+        if stem_of(x) in stems
+    ]
+    if beyond := dict.fromkeys(x for _, x in reads if x not in every):
         raise InversionError(
             f"the rate gain feeds back {listed(beyond)}, as an output follows its input at once. "
             "Leave rate_gain out for that output."
         )
-    steps = _loop_steps(program, every) if looped else [Let(*law) for law in every.items()]
-    return Program((*program.steps, *steps), (x for x in program.inputs if x not in stems))
-
-
-def _at_once(step: Step) -> bool:
-    return not isinstance(step, State)
+    for group in strongly_connected_components((list(every), reads)):
+        looped = len(group) > 1 or (group[0], group[0]) in reads
+        own = {u: every[u] for u in group}
+        program = program.extended(
+            _loop_steps(program, own) if looped else map(Let, own, own.values())
+        )
+    return Program(program.steps, (x for x in program.inputs if x not in stems))
 
 
 def _loop_steps(program: Program, laws: Mapping[sp.Symbol, sp.Expr]) -> list[Step]:
@@ -129,11 +143,11 @@ def _loop_steps(program: Program, laws: Mapping[sp.Symbol, sp.Expr]) -> list[Ste
     inputs = tuple(laws)
     residuals = tuple(u - law for u, law in laws.items())
     longer, matrix = jacobian(program, residuals, inputs)
-    moved = longer.dependents(inputs, through=_at_once)
+    moved = longer.dependents(inputs, through=at_once)
     levels = [switch.level for switch in switches(program, residuals, through_states=False)]
     if not moved.isdisjoint(symbols_in(*levels, *(entry for row in matrix for entry in row))):
         return [Root(inputs, residuals, (sp.S.Zero,) * len(inputs), _ILL_POSED)]
-    inside = moved.intersection(program.upstream(residuals, through=_at_once))
+    inside = moved.intersection(program.upstream(residuals, through=at_once))
     body = [step for step in program.steps if not inside.isdisjoint(step.defines)]
     unforced = _copies(body, longer.next_scope) | dict.fromkeys(inputs, sp.S.Zero)
     right = tuple(law.xreplace(unforced) for law in laws.values())
@@ -144,12 +158,12 @@ def _loop_steps(program: Program, laws: Mapping[sp.Symbol, sp.Expr]) -> list[Ste
     ]
 
 
-def _at_rest(program: Program, plant: Dynamics) -> Program:
-    """Start with nothing moving: at zero, or at the outputs that `initial` gives."""
+def _at_rest(program: Program, plant: Dynamics, rates: Mapping[sp.Symbol, sp.Expr]) -> Program:
+    """Start at rest at zero, but for the outputs and the `rates` of them that `initial` gives."""
     states = {state.target: state for state in program.states}
     still = {x: sp.S.Zero for x in _signals_in(plant, *plant.starts.values()) if x not in states}
     return program.extended(
-        dataclasses.replace(states[x], initial=start.xreplace(still))
+        dataclasses.replace(states[x], initial=start.xreplace({**still, **rates}))
         for x, start in plant.starts.items()
     )
 
@@ -160,22 +174,22 @@ def _on_the_motion(
     """Start the plant's states where the exact inverse has them, if the motion fixes them."""
     states = {state.target: state for state in plant.program.states}
     try:
-        exact = model.inverse(tuple(wanted), Exact(), known).program
+        ideal = model.inverse(tuple(wanted), Exact(), known).program
     except CubliError:
         # Without an exact inverse, the motion is only known to fix the outputs themselves.
-        exact = Program((), wanted)
-    free = [state.target for state in exact.states if state.target in states]
-    solved = {*wanted, *(stem_of(x) for x in exact.definitions if not is_private(x))}
+        ideal = Program((), wanted)
+    free = [state.target for state in ideal.states if state.target in states]
+    solved = {*wanted, *(stem_of(x) for x in ideal.definitions if not is_private(x))}
     starts = {
         x: start
         for x, start in ((x, plant.starts.get(x, x)) for x in states if x not in free)
         if all(stem_of(y) in solved for y in _signals_in(plant, start))
     }
-    exact = completed(exact, starts.values())
-    exact = exact.extended(Let(x.target, x.initial) for x in exact.states if x.target not in free)
-    steps = exact.pruned(starts.values(), given=free).steps
+    ideal = completed(ideal, starts.values())
+    ideal = ideal.extended(Let(x.target, x.initial) for x in ideal.states if x.target not in free)
+    steps = ideal.pruned(starts.values(), given=free).steps
 
-    renamed = _copies(steps, max(program.next_scope, exact.next_scope))
+    renamed = _copies(steps, max(program.next_scope, ideal.next_scope))
     read = symbols_in(*starts.values(), *(x for step in steps for x in step.reads))
     renamed |= {x: rate(wanted[stem_of(x)], order_of(x)) for x in read if stem_of(x) in wanted}
     return program.extended(

@@ -21,11 +21,11 @@ from cubli_sym._models.stability import jacobian_blocks
 from cubli_sym._models.transfer import TransferModel
 from cubli_sym._numeric.evaluation import Evaluation
 from cubli_sym._program.differentiate import completed
+from cubli_sym._program.impulses import at_once, without_impulses
 from cubli_sym._program.program import Program
 from cubli_sym._program.steps import Let, State, Step
 
 _FAR = 10
-_NOISE = 1e-4
 
 
 def proper_inverse(model: Model, inverse: Dynamics, method: Proper, names: Names) -> Dynamics:
@@ -37,16 +37,19 @@ def proper_inverse(model: Model, inverse: Dynamics, method: Proper, names: Names
             raise InputError(f"a time constant must be positive, not {names.restore(lag)}.")
     program = completed(inverse.program, inverse.signals.values())
     wanted = wanted_symbols(outputs, program.next_scope)
-    read = (*program.free, *inverse.signals.values())
+    # A derivative that is only integrated again, as y'' is in u' = y'' - u, needs no pole.
+    least = without_impulses(program, inverse.signals.values())
+    rates = (state.rate for state in least.states)
+    read = least.upstream([*inverse.signals.values(), *rates], through=at_once)
     steps: list[Step] = []
     used = []
     for (name, output), lag in zip(inverse.inputs.items(), lags, strict=True):
         order = max((order_of(x) for x in read if stem_of(x) == output.name), default=0)
         steps += _lagged(output, wanted[name], lag, order, isinstance(model, TransferModel))
-        used += [(lag, order)] if order else []
+        used += [lag] if order else []
     guard = _FarPoles(tuple(dict.fromkeys(used)), tuple(x.target for x in program.states), model)
     return Dynamics(
-        Program((*steps, *program.steps), (x.name for x in wanted.values())),
+        completed(Program((*steps, *program.steps), (x.name for x in wanted.values()))),
         wanted,
         {**inverse.inputs, **inverse.signals},
         guards=(*inverse.guards, guard),
@@ -71,15 +74,14 @@ def _lagged(
 
 @dataclass(frozen=True)
 class _FarPoles:
-    """Warns where the added poles are too near the plant's own, taken at the start, or too far."""
+    """Warns where the added poles are too near the plant's own, taken at the start."""
 
-    #: Each time constant, and how many poles have it.
-    lags: tuple[tuple[sp.Expr, int], ...]
+    lags: tuple[sp.Expr, ...]
     internal: tuple[sp.Symbol, ...]
     model: Model
 
     def check(self, evaluation: Evaluation) -> None:
-        lags = [evaluation.constant(lag) for lag, _ in self.lags]
+        lags = evaluation.constants(self.lags)
         if not lags:
             return
         if min(lags) <= 0:
@@ -101,13 +103,6 @@ class _FarPoles:
                 f"constant of about {1 / (100 * fastest):.2g}.",
                 stacklevel=2,
             )
-        for lag, (_, order) in zip(lags, self.lags, strict=True):
-            if 0 < fastest * lag < (np.finfo(float).eps / _NOISE) ** (1 / order):
-                warnings.warn(
-                    f"{order} poles at s = {-1 / lag:.4g} magnify rounding to more than "
-                    f"{_NOISE:g} of the input. Take a longer time constant, or method=Exact().",
-                    stacklevel=2,
-                )
 
 
 def _fastest(evaluation: Evaluation, program: Program, states: tuple[sp.Symbol, ...]) -> float:

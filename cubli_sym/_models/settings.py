@@ -21,6 +21,8 @@ def per_output(
     """Read one constant formula for all outputs, a sequence of them or a mapping by name."""
     if isinstance(given, np.ndarray):
         given = given.tolist()
+    if isinstance(given, sp.MatrixBase) and 1 in given.shape:
+        given = list(given)
     if isinstance(given, Mapping):
         by_name = {name_of(key): value for key, value in given.items()}
         for name in by_name.keys() - set(outputs):

@@ -23,6 +23,7 @@ from cubli_sym._models.growth import unstable_stretch
 from cubli_sym._models.pointwise import constants
 from cubli_sym._numeric.evaluation import Evaluation
 from cubli_sym._program.differentiate import jacobian
+from cubli_sym._program.impulses import stepped_for
 from cubli_sym._program.program import Program
 from cubli_sym._program.steps import Let
 
@@ -108,7 +109,7 @@ def jacobian_blocks(
 ) -> tuple[Program, tuple[sp.ImmutableMatrix, ...]]:
     """Return the diagonal blocks of the Jacobian of the states' rates, with the steps they read."""
     rates = {state.target: state.rate for state in program.states}
-    states = tuple(x for x in states if x in rates)
+    states = tuple(x for x in (stepped_for(program, x) for x in states) if x in rates)
     program, rows = jacobian(program, [rates[x] for x in states], states)
     edges = [(i, j) for i, row in enumerate(rows) for j, entry in enumerate(row) if entry != 0]
     groups = strongly_connected_components((list(range(len(states))), edges))

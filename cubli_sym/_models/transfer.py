@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -11,12 +12,11 @@ import sympy as sp
 from cubli_sym._algebra.names import Names
 from cubli_sym._algebra.rational import exact_matrices, proper_fraction
 from cubli_sym._algebra.rational_factors import factored_matrix
-from cubli_sym._algebra.rational_states import StateSpace, minimal, realised
+from cubli_sym._algebra.rational_states import StateSpace, divisors, minimal, realised
 from cubli_sym._algebra.symbols import (
     LAPLACE,
     TIME,
     order_of,
-    parts_of,
     rate,
     symbol,
     symbols_in,
@@ -29,6 +29,8 @@ from cubli_sym._models.transfer_formats import matrices_of
 from cubli_sym._numeric.evaluation import Evaluation
 from cubli_sym._program.program import Program
 from cubli_sym._program.steps import Let, State, Step
+
+_WRITE_IN = "Write the numbers into the transfer function."
 
 
 def transfer_model(
@@ -75,6 +77,9 @@ class TransferModel(Model):
     matrix: sp.ImmutableMatrix | None
 
     def forward(self, known: Known) -> Dynamics:
+        starts, values = self._forward.starts, exact_values(known.values)
+        if any(x.xreplace(values) == 0 for x in divisors(starts.values())):
+            return dataclasses.replace(self._forward, starts=self._starts(values))
         return self._forward
 
     @functools.cached_property
@@ -85,7 +90,8 @@ class TransferModel(Model):
             self._program(steps, self.inputs),
             _by_name(self.inputs),
             _by_name(self.signals),
-            {x: start for x, start in self.space.observed().items() if x not in self._aliases},
+            self._starts({}),
+            guards=_NoneZero.of(steps, inverse=False),
         )
 
     def inverse(self, outputs: tuple[str, ...], method: Exact, known: Known) -> Dynamics:
@@ -103,12 +109,11 @@ class TransferModel(Model):
             *(Let(x, formula) for x, formula in inverse.fixed.items()),
             *(Let(symbol(name), readings[name]) for name in others),
         ]
-        divisors = _divisors([*inverse.fixed.values(), *inverse.rates.values()])
         return Dynamics(
             self._program(steps, outputs),
             _by_name(outputs),
             _by_name([*self.inputs, *others]),
-            guards=(_Invertible(divisors),) if divisors else (),
+            guards=_NoneZero.of(steps, inverse=True),
         )
 
     def statement(self) -> tuple[Program, tuple[tuple[sp.Expr, sp.Expr], ...]]:
@@ -126,6 +131,10 @@ class TransferModel(Model):
         """The states that are outputs. They take those names, so that `initial` can set them."""
         pairs = zip(self.space.formulas()[1], self.space.outputs, strict=True)
         return {reading: output for reading, output in pairs if reading in self.space.states}
+
+    def _starts(self, values: dict[sp.Symbol, sp.Expr]) -> dict[sp.Symbol, sp.Expr]:
+        observed = self.space.observed(values)
+        return {x: start for x, start in observed.items() if x not in self._aliases}
 
     def _program(self, steps: Sequence[Step], inputs: Sequence[str]) -> Program:
         renamed = (step.mapped(lambda x: x.xreplace(self._aliases)) for step in steps)
@@ -151,25 +160,30 @@ class TransferModel(Model):
 
 
 @dataclass(frozen=True)
-class _Invertible:
-    """Refuses values at which the inverse, derived for general ones, divides by zero."""
+class _NoneZero:
+    """Refuses values at which equations that were derived for general ones divide by zero."""
 
     divisors: tuple[sp.Expr, ...]
+    inverse: bool
+
+    @classmethod
+    def of(cls, steps: Sequence[Step], *, inverse: bool) -> tuple[_NoneZero, ...]:
+        found = divisors(formula for step in steps for formula in step.expressions)
+        return (cls(found, inverse),) if found else ()
 
     def check(self, evaluation: Evaluation) -> None:
         numbers = constants(evaluation, evaluation.program, self.divisors)
         for divisor, number in zip(self.divisors, numbers, strict=True):
-            if number == 0:
+            if number == 0 and self.inverse:
                 raise InversionError(
                     f"the inverse divides by {divisor}, which is zero at these values: there the "
-                    "plant is singular or has a higher relative degree. Write the numbers into "
-                    "the transfer function."
+                    f"plant is singular or has a higher relative degree. {_WRITE_IN}"
                 )
-
-
-def _divisors(formulas: Sequence[sp.Expr]) -> tuple[sp.Expr, ...]:
-    powers = (part for part in parts_of(formulas) if part.is_Pow and part.exp.is_negative)
-    return tuple(dict.fromkeys(power.base for power in powers if not power.base.is_number))
+            if number == 0:
+                raise ModelError(
+                    f"the state equations divide by {divisor}, which is zero at these values: "
+                    f"there the plant has another order or structure. {_WRITE_IN}"
+                )
 
 
 def _by_name(names: Sequence[str]) -> dict[str, sp.Symbol]:

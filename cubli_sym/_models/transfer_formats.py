@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -39,8 +40,8 @@ def matrices_of(transfer: Any, shape: tuple[int, int], names: Names) -> list[sp.
 
 
 def read_in_s(formula: Any, names: Names) -> sp.Expr:
-    """Read a formula in which s is the Laplace variable."""
-    return names.read(formula).xreplace({symbol("s"): LAPLACE})
+    """Read a formula in which s is the Laplace variable, or a single transfer function."""
+    return names.read(_entry(formula)).xreplace({symbol("s"): LAPLACE})
 
 
 def _rows(transfer: Any, shape: tuple[int, int]) -> np.ndarray[Any, Any]:
@@ -54,17 +55,17 @@ def _rows(transfer: Any, shape: tuple[int, int]) -> np.ndarray[Any, Any]:
         isinstance(row, list | tuple) and len(row) == len(transfer[0]) for row in transfer
     ):
         raise InputError("the rows of a transfer matrix must be lists of one length.")
-    return _array([[_entry(entry) for entry in row] for row in transfer])
+    return _array(transfer)
 
 
 def _entry(entry: Any) -> Any:
     parts = _from_control(entry) or _from_sympy_control(entry)
     if parts and (len(parts) > 1 or parts[0].shape != (1, 1)):
-        raise InputError("each entry of a transfer matrix must be a single transfer function.")
+        raise InputError("a gain or an entry of a matrix must be a single transfer function.")
     return parts[0][0, 0] if parts else entry
 
 
-def _array(rows: list[list[Any]]) -> np.ndarray[Any, Any]:
+def _array(rows: Sequence[Sequence[Any]]) -> np.ndarray[Any, Any]:
     array = np.empty((len(rows), len(rows[0])), dtype=object)
     for i, j in np.ndindex(array.shape):
         array[i, j] = rows[i][j]

@@ -58,7 +58,7 @@ def _over_line(
         branches, specials = [(formula, far), (near, converges)], []
     else:
         branches = [(formula, sp.And(converges, *map(nonzero, specials)))]
-    specials += _cancellations(numerator, [base], converges, x)
+    specials += _cancellations(numerator, [base], converges, span)
     return with_special_values(branches, specials, integrand, span, integrator)
 
 
@@ -70,7 +70,7 @@ def _over_factors(integrand: sp.Expr, span: Span, integrator: Integrator) -> sp.
     if any(sp.degree(factor, x) > 2 for factor in factors):
         return None
     converges = sp.And(*(_has_no_root(factor, span) for factor in factors))
-    specials = _cancellations(numerator, list(factors), converges, x)
+    specials = _cancellations(numerator, list(factors), converges, span)
     if converges is sp.false:
         roots = [root for factor in factors for root in sp.roots(factor, x) if root.is_real]
         if any(nonzero(numerator.subs(x, root)) is sp.false for root in roots):
@@ -124,16 +124,16 @@ def _new_divisors(formula: sp.Expr, integrand: sp.Expr, *known_nonzero: sp.Expr)
 
 
 def _cancellations(
-    numerator: sp.Expr, factors: list[sp.Expr], converges: Boolean, x: sp.Symbol
+    numerator: sp.Expr, factors: list[sp.Expr], converges: Boolean, span: Span
 ) -> list[sp.Expr]:
     """Return what is zero when a root of the numerator takes away a pole inside the interval."""
     if converges is sp.true:
         return []
-    found = []
+    x, found = span.x, []
     for part in sp.Mul.make_args(numerator):
         base = part.as_base_exp()[0]
         for factor in factors if base.has(x) else ():
-            if sp.degree(base, x) == 1 or base.free_symbols <= factor.free_symbols:
+            if span.degree(base) == 1 or base.free_symbols <= factor.free_symbols:
                 found += vanishing_factors(sp.resultant(base, factor, x))
     return [special for special in found if not _implies(special, converges)]
 

@@ -32,6 +32,7 @@ class _Run(NamedTuple):
     """What the loop works on. `given` is the state, then the forcing's terms over this step."""
 
     tolerance: float
+    depth: float
     ladder: Array
     lengths: Array
     mesh: Array
@@ -42,9 +43,9 @@ class _Run(NamedTuple):
 
 
 class Exact:
-    """Steps `states` under one matrix and one forcing."""
+    """Steps `states` under one matrix and one forcing, following each to `depth` of its peak."""
 
-    def __init__(self, field: Field, matrix: Array, forcing: Forcing) -> None:
+    def __init__(self, field: Field, matrix: Array, forcing: Forcing, depth: float = 1e-3) -> None:
         count, widths = len(matrix), np.diff(forcing.mesh)
         driven = np.flatnonzero(forcing.series.any(axis=(0, 1)))
         lengths = _lengths(matrix, widths.min(), widths.max())
@@ -56,6 +57,7 @@ class Exact:
         self.field = field
         self._run = _Run(
             max(field.tolerance / 4, 16 * EPSILON),
+            depth,
             _ladder(matrix, driven, lengths),
             lengths,
             np.array(forcing.mesh),
@@ -152,7 +154,7 @@ def _error(run: _Run, rung: int) -> float:
         tail = abs(run.series[last]) + 0.1 * abs(run.series[last - count])
         if not tail < np.inf:
             return np.inf
-        size = max(abs(run.given[i]), abs(run.series[count + i]), 1e-3 * run.peaks[i])
+        size = max(abs(run.given[i]), abs(run.series[count + i]), run.depth * run.peaks[i])
         allowed = run.tolerance * size + 1e-290
         if tail > 1e-3 * allowed:
             for j in range(len(run.given)):

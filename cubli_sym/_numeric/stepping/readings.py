@@ -2,24 +2,28 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
 import sympy as sp
 
+from cubli_sym._algebra.symbols import label_of
 from cubli_sym._numeric.stepping.field import Field, evaluated
-from cubli_sym._numeric.stepping.linearity import is_linear
+from cubli_sym._numeric.stepping.linearity import is_linear, state_matrix
 from cubli_sym._numeric.stepping.loops import Array
 from cubli_sym._numeric.stepping.path import Path
 from cubli_sym._numeric.stepping.refined import refined_path
 from cubli_sym._program.differentiate import completed
 
 if TYPE_CHECKING:
-    from cubli_sym._numeric.evaluation import Bound, Evaluation
+    from cubli_sym._numeric.evaluation import Evaluation
 
-# States carry up to a hundred roundings, so this leaves an error of about 1e-9.
-_HARMLESS = 1e5
+# The relative error of a state; those of an output that are worth curing, and worth a warning.
+_ROUNDING = 1.5e-14
+_HARMLESS = 1e-9
+_NOTICEABLE = 1e-7
 _NUDGE = 1e-12
 # Spread evenly, yet on no round time: there a transient may be at its height.
 _SHARES = np.sort(np.arange(1, 17) * (np.sqrt(5) - 1) / 2 % 1)
@@ -29,23 +33,48 @@ def readings_of(
     evaluation: Evaluation, outputs: Sequence[sp.Expr]
 ) -> tuple[tuple[sp.Symbol, ...], Path]:
     """Return symbols that carry all that the outputs need of the states, and their path."""
-    evaluation = evaluation.extended(completed(evaluation.program, outputs))
     states = evaluation.states(outputs)
     targets, path = tuple(state.target for state in states), evaluation.path(states)
-    if is_linear(evaluation.program, states):
-        field = Field(evaluation, states)
-        probes = (evaluation.bind(outputs, targets), len(outputs)), (field.bound, field.columns)
-        if any(magnification(*probe, path).max() > _HARMLESS for probe in probes):
-            return refined_path(evaluation, outputs, path([0.0])[0]) or (targets, path)
+    program = completed(evaluation.program, outputs)
+    if is_linear(program, states):
+        # An error in one state reaches the others through the rates.
+        matrix = state_matrix(Field(evaluation, states))
+        slow = (1 + 1j) / evaluation.end * np.eye(len(states))
+        spread = np.abs(np.linalg.inv(slow - matrix)) @ np.abs(matrix) + np.eye(len(states))
+        sizes, errors = _probed(evaluation, outputs, spread)
+        if not (np.median(errors, axis=0) > _HARMLESS * np.median(sizes, axis=0)).any():
+            return targets, path
+        if found := refined_path(evaluation.extended(program), outputs, path([0.0])[0]):
+            return found
+    _warn_of_rounding(outputs, *_probed(evaluation, outputs, np.eye(len(states))))
     return targets, path
 
 
-def magnification(bound: Bound, columns: int, path: Path) -> Array:
-    """Return for each output of a routine how many times it magnifies the states' rounding."""
-    times, count = _SHARES * path.mesh[-1], path.coefficients.shape[2]
-    nudges = 1 + _NUDGE * np.eye(count + 1, count, -1)[:, np.newaxis]
-    grid = np.broadcast_to(times, (count + 1, len(times)))
-    values = evaluated(bound, grid, path(times) * nudges, columns)
+def _probed(
+    evaluation: Evaluation, outputs: Sequence[sp.Expr], spread: Array
+) -> tuple[Array, Array]:
+    """Return the outputs' sizes at some times, and their errors if x is off by ``spread |x|``."""
+    states = evaluation.states(outputs)
+    bound = evaluation.bind(outputs, (state.target for state in states))
+    times = np.tile(_SHARES * evaluation.end, (len(states) + 1, 1))
+    points = evaluation.path(states)(times[0])
+    nudges = _NUDGE * np.eye(len(times), len(states), -1)[:, np.newaxis]
     with np.errstate(all="ignore"):
-        moved = np.median(np.abs(values[1:] - values[0]).sum(axis=0), axis=0)
-        return np.nan_to_num(moved / np.median(np.abs(values[0]), axis=0) / _NUDGE)
+        nudged = points + nudges * (np.abs(points) @ spread.T)
+        values = evaluated(bound, times, nudged, len(outputs))
+        return np.abs(values[0]), np.abs(values[1:] - values[0]).sum(axis=0) * _ROUNDING / _NUDGE
+
+
+def _warn_of_rounding(outputs: Sequence[sp.Expr], sizes: Array, errors: Array) -> None:
+    columns = zip(outputs, sizes.max(axis=0), np.median(errors, axis=0), strict=True)
+    for output, size, error in columns:
+        # A signal that is lost in the rounding is probably zero, and has no size to compare with.
+        scale = size if size > 100 * error else 1.0
+        if output.is_Symbol and error > _NOTICEABLE * scale:
+            warnings.warn(
+                f"rounding leaves an error of about {error:.0e} in {label_of(output)}, of size "
+                f"{size:.0e}: it is a small difference of large terms. Take a lower gain or a "
+                "longer time constant, or leave the fastest dynamics out.",
+                stacklevel=2,
+            )
+            return

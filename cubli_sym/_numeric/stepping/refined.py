@@ -28,6 +28,7 @@ from cubli_sym._numeric.stepping.loops import Array
 from cubli_sym._numeric.stepping.modes import Decimals, Modes, decimals, inverse, separated
 from cubli_sym._numeric.stepping.path import Path, Pieces
 from cubli_sym._program.steps import Let, State
+from cubli_sym._program.switches import switches
 
 if TYPE_CHECKING:
     from cubli_sym._numeric.evaluation import Evaluation
@@ -80,7 +81,7 @@ def _solved(
     reading = own[count:] @ np.hstack([x.back for x in blocks])
 
     matrix = scipy.linalg.block_diag(*(_floats(x.matrix) for x in blocks))
-    solver = Exact(drive.field, matrix, drive.forcing.mapped(_floats(rest)))
+    solver = Exact(drive.field, matrix, drive.forcing.mapped(_floats(rest)), _DEPTH)
     solver.states[:] = _floats(into @ decimals(start) - near @ decimals(drive.first))
     path = _stepped(solver, *drive.leaps(_floats(near)))
     direct = drive.along(path, _floats(reading @ near + driven[count:]))
@@ -125,7 +126,9 @@ class _Drive:
         self.forcing = fitted_forcing(self.field)
         self._peaks = np.abs(self.forcing.series).sum(axis=1).max(axis=0)
         self._next = np.array([[b == (x, k + 1) for b in self.terms] for x, k in self.terms], int)
-        self.first = evaluation.extended(program).sample(rates, [0.0])[0]
+        self.first = self._at(np.zeros(1))[0]
+        if not np.isfinite(self.first).all():
+            raise self.field.broken(0.0)
 
     def split(self, modes: Modes, gains: Decimals) -> tuple[Decimals, Decimals]:
         """Return, as multiples of the terms, what the modes stay near and what drives the rest."""
@@ -146,7 +149,9 @@ class _Drive:
         times, end = self.field.stops[1:-1], self.field.end
         after, before = map(self._at, inside(times, times, end))
         slack = _SEAM * self._peaks + np.outer(least_step(times, end), self._next @ self._peaks)
-        leaps = np.where(np.abs(before - after) > slack, before - after, 0.0) @ near.T
+        found = (switches(self.field.evaluation.program, [x]) for x in self.field.rates)
+        jumps = (np.abs(before - after) > slack) & [any(x.jumps for x in some) for some in found]
+        leaps = np.where(jumps, before - after, 0.0) @ near.T
         return times[leaps.any(axis=1)], leaps[leaps.any(axis=1)]
 
     def along(self, path: Path, weights: Array) -> Array:
