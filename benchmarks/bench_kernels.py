@@ -22,6 +22,10 @@ import cubli_sym as cs
 from benchmarks.harness import Row, best_time
 from cubli_sym import cubli
 
+# Beyond these sizes the peers take minutes, or gigabytes.
+MOST_SAMPLES = 10_000_000
+MOST_COMPILE_SCALE = 2
+
 C_FLAGS = ["-O3", "-march=native", "-shared", "-fPIC"]
 C_LOOP = """
 void each(long n, const double* restrict t, double* restrict f) {
@@ -35,9 +39,10 @@ void each(long n, const double* restrict t, double* restrict f) {
 
 
 def run(scale: int) -> Iterator[Row]:
-    yield from ramp_rows(1_000_000 * scale)
-    yield elliptic_row(1_000_000 * scale)
-    yield from compile_rows(scale)
+    count = min(1_000_000 * scale, MOST_SAMPLES)
+    yield from ramp_rows(count)
+    yield elliptic_row(count)
+    yield from compile_rows(min(scale, MOST_COMPILE_SCALE))
 
 
 def with_numbers(lift, name):

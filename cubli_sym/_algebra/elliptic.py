@@ -12,6 +12,10 @@ from sympy.core.function import ArgumentIndexError
 from cubli_sym._algebra.real_function import RealFunction
 from cubli_sym._errors import InputError
 
+_CLOSED_ORDERS = 2
+_NEAR = sp.Rational(1, 10**5)
+_FARTHEST = 1000
+
 
 class JacobiFunction(RealFunction):
     """What am, sn, cn and dn share."""
@@ -180,19 +184,69 @@ def _slope_in_m(u: sp.Expr, m: sp.Expr, *, of_dn: bool) -> sp.Expr:
     sn, cn, dn = jacobi_sn(u, m), jacobi_cn(u, m), jacobi_dn(u, m)
     excess = jacobi_epsilon(u, m) - (1 - m) * u
     general = sn * (sn * dn - excess * cn) if of_dn else excess * dn / m - sn * cn
-    # The quotient is 0/0 at m = 0 and 1. Two Taylor terms there keep second derivatives right.
-    x = sp.Dummy(real=True)
-    sinh, cosh = sp.sinh(x), sp.cosh(x)
-    at_zero = (sp.sin(2 * x) - 2 * x) / 8 + m * (
-        sp.sin(4 * x) + 16 * sp.sin(2 * x) - 16 * x * sp.cos(2 * x) - 20 * x
-    ) / 128
-    at_one = (x / cosh - sinh) / 4 + (m - 1) * (
-        9 * sinh - 4 * x * cosh - 5 * x / cosh - 2 * x**2 * sinh / cosh**2
-    ) / 32
-    at_zero, at_one = ((y.diff(x) if of_dn else y).subs(x, u) for y in (at_zero, at_one))
-    return sp.Piecewise(
-        (general / (2 * (m - 1)), sp.Ne(m, 0) & sp.Ne(m, 1)), (at_zero, sp.Eq(m, 0)), (at_one, True)
+    # The quotient is 0/0 at m = 0 and 1, and cancels beside them.
+    regular = sp.And(
+        abs(m) * (1 + abs(u)) > _NEAR, sp.Ne(m, 1), abs(m - 1) * sp.cosh(u) ** 2 > _NEAR
     )
+    return sp.Piecewise((general / (2 * (m - 1)), regular), (am_slope(int(of_dn), 1, u, m), True))
+
+
+class am_slope(RealFunction):
+    """The derivative of am(u | m), j times in u and n > 0 times in m, for m at or near 0 or 1."""
+
+    nargs = 4
+
+    @classmethod
+    def eval(cls, j: sp.Expr, n: sp.Expr, u: sp.Expr, m: sp.Expr) -> sp.Expr | None:
+        if n <= _CLOSED_ORDERS and (m.is_zero or (m - 1).is_zero):
+            return _closed_slopes(j, n, u)[0 if m.is_zero else 1]
+        return None
+
+    @classmethod
+    def _value(cls, *arguments: mpf) -> mpf:
+        j, n, u, m = arguments
+        if abs(m * u) > _FARTHEST:
+            return mp.nan
+        # Beside m = 1, am bends within a distance of exp(-2 u).
+        spare = 10 + int(3 * abs(m * u))
+        return mpmath.diff(lambda *at: _values(*at)["am"], (u, m), (int(j), int(n)), addprec=spare)
+
+    def fdiff(self, argindex: int = 4) -> sp.Expr:
+        j, n, u, m = self.args
+        if argindex not in (3, 4):
+            raise ArgumentIndexError(self, argindex)
+        return am_slope(j + 1, n, u, m) if argindex == 3 else am_slope(j, n + 1, u, m)
+
+    def in_float64(self) -> sp.Expr:
+        """Return the known Taylor terms for the code generator, or nan if there are none."""
+        j, n, u, m = self.args
+        if n > _CLOSED_ORDERS:
+            return sp.nan
+        at_zero, at_one = _closed_slopes(j, n, u)
+        if n < _CLOSED_ORDERS:
+            next_at_zero, next_at_one = _closed_slopes(j, n + 1, u)
+            at_zero, at_one = at_zero + m * next_at_zero, at_one + (m - 1) * next_at_one
+        return sp.Piecewise((at_zero, m < sp.S.Half), (at_one, True))
+
+    def _latex(self, printer: Any, exp: str | None = None) -> str:
+        j, n, u, m = self.args
+        orders = (
+            printer._print(sp.Symbol(rf"\partial_{x}") ** k) for x, k in (("u", j), ("m", n)) if k
+        )
+        call = " ".join((*orders, printer._print(jacobi_am(u, m, evaluate=False))))
+        return call if exp is None else rf"\left({call}\right)^{{{exp}}}"
+
+
+def _closed_slopes(j: sp.Expr, n: sp.Expr, u: sp.Expr) -> list[sp.Expr]:
+    """Return `am_slope` at m = 0 and at m = 1."""
+    x = sp.Dummy(real=True)
+    sin, sinh, cosh = sp.sin(2 * x), sp.sinh(x), sp.cosh(x)
+    first = (sin - 2 * x) / 8, (x / cosh - sinh) / 4
+    second = (
+        (sp.sin(4 * x) + 16 * sin - 16 * x * sp.cos(2 * x) - 20 * x) / 128,
+        (9 * sinh - 4 * x * cosh - 5 * x / cosh - 2 * x**2 * sinh / cosh**2) / 32,
+    )
+    return [y.diff((x, j)).subs(x, u) for y in (first if n == 1 else second)]
 
 
 def _values(u: mpf, m: mpf) -> dict[str, mpf]:

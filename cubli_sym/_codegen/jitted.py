@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numba
@@ -69,15 +69,26 @@ def jitted_kernel(
 
 
 def jitted_function(
-    routine: Routine, work: Array, arity: int, reads: Sequence[str], result: str, outputs: int
+    routine: Routine,
+    work: Array,
+    arity: int,
+    lengths: Mapping[str, int],
+    reads: Sequence[str],
+    result: str,
+    outputs: int,
 ) -> Callable[..., Any]:
     """Return a function of ``a0, a1, ...``.
 
     `reads` gives each input in terms of those, and `result` what to return in terms of ``y``.
-    Both are Python that we generated: no name or text of the user's gets into them.
+    `lengths` gives those of the sequences among them, since numba checks no index.
+    All are Python that we generated: no name or text of the user's gets into them.
     """
     lines = [
         f"def jitted({', '.join(f'a{i}' for i in range(arity))}):",
+        *(
+            f"if len({read}) != {length}: raise InputError('expected {length} values.')"
+            for read, length in lengths.items()
+        ),
         f"numbers = carray(memory(), {len(reads) + outputs})",
         f"x, y = numbers[:{len(reads)}], numbers[{len(reads)}:]",
         *(f"x[{i}] = {read}" for i, read in enumerate(reads)),
@@ -90,6 +101,7 @@ def jitted_function(
         "memory": _stack_memory(len(reads) + outputs),
         "point": routine.point,
         "work": work,
+        "InputError": InputError,
         "NumericalError": NumericalError,
     }
     exec("\n    ".join(lines), namespace)

@@ -10,6 +10,8 @@ from cubli_sym._codegen.llvm_body import RARELY, Body
 from cubli_sym._codegen.plan import Plan, Stage
 
 _WIDEST_TILE = 4
+_LEAST_PREFETCHED_COLUMNS = 16
+_CACHE_LINE_DOUBLES = 8
 
 
 def prepare_module(plan: Plan) -> str:
@@ -168,6 +170,16 @@ def _move_rows(body: Body, array: str, vectors: str, columns: int, *, inward: bo
         column = body.emit(f"select i1 {fits}, i64 {at}, i64 {columns - width}")
         vector = _offset(body, vectors, body.emit(f"mul i64 {column}, {body.lanes}"))
         _move_tile(body, _offset(body, rows, column), columns, vector, width, inward=inward)
+    if columns >= _LEAST_PREFETCHED_COLUMNS:
+        _prefetch(body, _offset(body, rows, columns * body.lanes), columns, inward=inward)
+
+
+def _prefetch(body: Body, rows: str, columns: int, *, inward: bool) -> None:
+    """Ask for the next rows: the processor does not foresee the tiles' order in wide ones."""
+    body.helpers["prefetch"] = "declare void @llvm.prefetch.p0(ptr, i32, i32, i32)"
+    with _counting(body, columns * body.lanes, _CACHE_LINE_DOUBLES) as at:
+        place = _offset(body, rows, at)
+        body.line(f"call void @llvm.prefetch.p0(ptr {place}, i32 {int(not inward)}, i32 2, i32 1)")
 
 
 def _move_lanes(body: Body, first: str, stride: int | str, vector: str, *, inward: bool) -> None:

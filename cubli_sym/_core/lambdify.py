@@ -114,7 +114,10 @@ class _Function:
 
     def _one_sample(self, args: Sequence[float]) -> Array | None:
         """Return None for a fault, which the full path then explains."""
-        row, results = self._row(*[args[i] for i in self._used]), np.empty(len(self._formulas))
+        try:
+            row, results = self._row(*[args[i] for i in self._used]), np.empty(len(self._formulas))
+        except OverflowError:
+            return None
         return (
             None if self._routine.point(0.0, row, self._work_address, address(results)) else results
         )
@@ -132,8 +135,9 @@ class _Function:
     def jitted(self) -> Callable[..., Any]:
         from cubli_sym._codegen.jitted import jitted_function
 
-        reads = [f"a{path[0]}" + "".join(f"[{i}]" for i in path[1:]) for path in self._reads]
-        shape = len(self._args), reads, _as_python(self._layout), len(self._formulas)
+        reads = list(map(_as_read, self._reads))
+        lengths = {_as_read(path): length for path, length in _lengths(self._args, ()) if path}
+        shape = len(self._args), lengths, reads, _as_python(self._layout), len(self._formulas)
         return jitted_function(self._routine, self._work, *shape)
 
     def _laid_out(self, expr: Any) -> Any:
@@ -168,6 +172,10 @@ def _filled(layout: Any, results: Any) -> Any:
     return type(layout)([_filled(item, results) for item in layout])
 
 
+def _as_read(path: _Path) -> str:
+    return f"a{path[0]}" + "".join(f"[{i}]" for i in path[1:])
+
+
 def _as_python(layout: Any) -> str:
     if isinstance(layout, int):
         return f"y[{layout}]"
@@ -196,6 +204,8 @@ def _nested(args: Any) -> Any:
         return args
     if isinstance(args, sp.MatrixSymbol):
         return args.as_explicit().tolist()
+    if isinstance(args, sp.IndexedBase):
+        raise InputError(f"{args} has no length. Give a list of its entries, such as [{args}[0]].")
     if isinstance(args, set | frozenset) or not np.iterable(args):
         raise InputError(f"{str(args)[:60]} cannot be an argument. Give symbols, in a fixed order.")
     return [_nested(item) for item in args]
@@ -207,6 +217,13 @@ def _named(args: Any, path: _Path) -> Iterator[tuple[_Path, Any]]:
         return
     for i, item in enumerate(args):
         yield from _named(item, (*path, i))
+
+
+def _lengths(args: Any, path: _Path) -> Iterator[tuple[_Path, int]]:
+    if isinstance(args, list):
+        yield path, len(args)
+        for i, item in enumerate(args):
+            yield from _lengths(item, (*path, i))
 
 
 def _unpacked(args: Any, given: Any) -> Iterator[Any]:
@@ -245,7 +262,7 @@ def _matched(arguments: dict[_Path, Any], formulas: Sequence[sp.Basic]) -> dict[
             pending.append((done, bound))
         elif isinstance(part, _NAMES):
             raise InputError(f"{part} is not among the arguments ({listed(exact)}). Add it.")
-        elif isinstance(part, sp.Sum | sp.Integral):
+        elif isinstance(part, sp.Sum | sp.Integral | sp.Product):
             pending += [
                 (x, bound) for x in sorted(part.free_symbols & set(part.variables), key=str)
             ]

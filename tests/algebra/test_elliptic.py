@@ -6,6 +6,7 @@ import pytest
 import scipy.special
 import sympy as sp
 
+import cubli_sym as cs
 from cubli_sym._algebra.precise import precise_value, working_digits
 from cubli_sym._errors import InputError
 from cubli_sym.special import jacobi_am, jacobi_cn, jacobi_dn, jacobi_sn
@@ -57,6 +58,26 @@ def test_derivative_in_m_exists_at_a_given_m():
     slope = jacobi_sn(u, m).diff(m)
     assert slope.subs(m, 0).equals((sp.sin(2 * u) - 2 * u) * sp.cos(u) / 8)
     assert slope.subs({m: 1, u: 1}).is_finite
+
+
+@pytest.mark.parametrize("parameter", [0, 1])
+def test_the_third_derivative_in_m_is_right_or_nan_where_its_formula_is_not(parameter):
+    third = jacobi_sn(u, m).diff(m).diff(m).diff(m)
+    with working_digits(30):
+        expected = mpmath.diff(lambda at: theta_quotient("sn", 1.5, at), parameter, 3)
+        assert abs(precise_value(third, {u: 1.5, m: parameter}) - expected) < 1e-20
+    assert np.isnan(cs.lambdify((u, m), third)(1.5, parameter))
+
+
+@pytest.mark.parametrize("letters", ["sn", "dn"])
+def test_compiled_derivatives_in_m_keep_their_digits_beside_zero_and_one(letters):
+    first = FUNCTIONS[letters](u, m).diff(m)
+    slopes = cs.lambdify((u, m), [first, first.diff(m)])
+    for parameter in (1e-14, -1e-9, 2e-6, 1e-4, 1 - 1e-4, 1 - 1e-6, 1 + 1e-9, 1 - 1e-14):
+        with working_digits(30):
+            _, *expected = mpmath.diffs(lambda at: theta_quotient(letters, 1.5, at), parameter, 2)
+        errors = np.abs(slopes(1.5, parameter) - np.array(expected, float))
+        assert errors[0] < 1e-10 and errors[1] < 1e-5, parameter
 
 
 def test_special_values_are_exact():

@@ -204,3 +204,24 @@ def test_the_quick_entry_takes_only_polynomials():
 def test_bad_arguments_are_named(integrand, limits, message):
     with pytest.raises(cs.InputError, match=message):
         integrate(integrand, limits)
+
+
+def test_an_unevaluated_result_equals_the_integral_that_sympy_writes():
+    x, a = sp.symbols("x a")
+    integrand = sp.sin(a * sp.sin(x)) / (1 + x**5)
+    result, plain = integrate(integrand, (x, 0, 1)), sp.Integral(integrand, (x, 0, 1))
+    assert result == plain and plain == result and result in {plain} and result - plain == 0
+    assert result != sp.Integral(integrand, (x, 0, 2)) and sp.srepr(result) == sp.srepr(plain)
+    assert type(pickle.loads(pickle.dumps(result))) is type(result)
+
+
+def test_a_ramp_with_many_nested_coefficients_closes():
+    x, m = sp.Symbol("x"), sp.Symbol("m", positive=True)
+    a, b, c, d, e, g = names = sp.symbols("a b c d e g")
+    shapes = a * x**2 * (x - 1) ** 4 / (m * x + 1) + b * x**3 * (1 - x) ** 2 + c * x**4
+    integrand = ((1 - (a / g + b) / (c / g**2 - d)) * shapes + e * (1 - x) ** 5 / (a - d)) ** 2
+    values = dict(zip((*names, m), map(sp.Integer, (2, 3, 5, 7, 11, 13, 17)), strict=True))
+    result = integrate(integrand, (x, 0, 1))
+    expected = quad(sp.lambdify(x, integrand.xreplace(values)), 0, 1)[0]
+    assert not result.has(sp.Integral)
+    assert float(result.xreplace(values)) == pytest.approx(expected, rel=1e-10)

@@ -256,3 +256,11 @@ def test_nan_passes_through_steps_and_extremes():
     formulas = [sp.sign(x), sp.Heaviside(x), sp.Min(x, y), sp.Max(x, y), sp.Max(x, 0), sp.floor(x)]
     assert np.isnan(cs.lambdify([x, y], formulas)(np.nan, 1)).all()
     assert np.isnan(cs.lambdify([y, x], formulas)(1, np.nan)).all()
+
+
+def test_a_small_angle_gives_the_same_bits_among_wide_ones():
+    small = np.linspace(-np.pi / 4, np.pi / 4, 257)
+    mixed = np.column_stack([small, np.geomspace(1, 1e9, len(small))])
+    for formulas in ([sp.sin(x)], [sp.cos(x)], [sp.sin(x), sp.cos(x), sp.atan(x)]):
+        function = cs.lambdify(x, formulas)
+        np.testing.assert_array_equal(np.array(function(mixed))[..., 0], function(small))

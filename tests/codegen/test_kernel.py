@@ -231,3 +231,13 @@ def test_an_export_whose_constants_cancel_is_refused(kernel_of):
     assert kernel(2) == 1
     with pytest.raises(cs.NumericalError, match="c cannot be computed in float64"):
         kernel.c_source("f")
+
+
+def test_an_export_without_values_solves_a_constant_root_for_those_it_is_given(exported):
+    motion = cs.Trajectory({"x": "exp(b*t) + a*b*t"}, duration=1).require("x(1) = c", solve_for="b")
+    kernel, b = motion.compile(["x"]), 1.25
+    parameters = [{"a": 3, "c": np.exp(b) + 3 * b}[name] for name in kernel.parameters]
+    expected, out, code = np.exp(b / 2) + 3 * b / 2, np.empty(1), exported(kernel)
+    assert kernel.jitted(0.5, np.empty(0), np.array(parameters), out) == 0
+    assert code.prepare() != 0 and code.prepare(parameters) == 0
+    np.testing.assert_allclose([out, code([0.5])[0]], expected, rtol=1e-13)

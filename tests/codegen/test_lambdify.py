@@ -164,3 +164,21 @@ def test_what_cannot_be_compiled_is_named_at_once(args, expr, message):
 def test_bad_arguments_are_explained(matrix, numbers, message):
     with pytest.raises(cs.InputError, match=message):
         matrix(*numbers)
+
+
+def test_jitted_refuses_a_nested_argument_of_the_wrong_length():
+    jitted = cs.lambdify([x, [y, z]], x + y * z).jitted
+    assert jitted(1.0, np.array([2.0, 3.0])) == 7
+    with pytest.raises(cs.InputError, match="expected 2 values"):
+        jitted(1.0, np.array([2.0]))
+
+
+def test_an_endless_argument_a_product_and_a_vast_integer_are_refused():
+    entries = sp.IndexedBase("a")
+    with pytest.raises(cs.InputError, match="a list of its entries"):
+        cs.lambdify(entries, entries[0])
+    assert cs.lambdify([[entries[0], entries[1]]], entries[0] * entries[1])([2, 3]) == 6
+    with pytest.raises(cs.InputError, match="Product cannot be compiled"):
+        cs.lambdify(x, sp.Product(x + n, (n, 1, 3)))
+    with pytest.raises(cs.InputError, match="real numbers"):
+        cs.lambdify(x, x)(10**400)

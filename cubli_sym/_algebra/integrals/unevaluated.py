@@ -18,12 +18,18 @@ _SMOOTH = (sp.Add, sp.Mul, sp.sin, sp.cos, sp.exp, sp.sinh, sp.cosh)
 _GUARD_DIGITS = 8
 
 
-class CheckedIntegral(sp.Integral):
-    """An `Integral` whose number is converged, or nan.
+class Integral(sp.Integral):
+    """SymPy's `Integral`, to which it is equal, with a number that is converged or nan.
 
     SymPy's own `evalf` and `doit` can both come out finite across a pole, and its `evalf` works
-    out the constant parts of the integrand again at every node.
+    out the constant parts of the integrand again at every node. The name is the same because
+    SymPy hashes, sorts and prints by it.
     """
+
+    __hash__ = sp.Integral.__hash__
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, sp.Integral) and self.args == other.args
 
     def _eval_evalf(self, precision: int) -> sp.Expr | None:
         if not self.is_number:
@@ -53,7 +59,7 @@ def unevaluated(integrand: sp.Expr, span: Span) -> sp.Expr:
     whole = sp.Integral(integrand, (span.x, span.low, span.high))
     smooth = span.is_finite and all(map(is_smooth, parts_of([integrand])))
     harmless = (smooth and not whole.free_symbols) or integrand.has(AppliedUndef)
-    return whole if harmless else CheckedIntegral(*whole.args)
+    return whole if harmless else Integral(*whole.args)
 
 
 def diverges(result: sp.Expr) -> bool:
