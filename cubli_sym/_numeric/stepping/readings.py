@@ -14,7 +14,7 @@ from cubli_sym._numeric.stepping.field import Field, evaluated
 from cubli_sym._numeric.stepping.linearity import is_linear, state_matrix
 from cubli_sym._numeric.stepping.loops import Array
 from cubli_sym._numeric.stepping.path import Path
-from cubli_sym._numeric.stepping.refined import refined_path
+from cubli_sym._numeric.stepping.refined import refined
 from cubli_sym._program.differentiate import completed
 
 if TYPE_CHECKING:
@@ -35,33 +35,38 @@ def readings_of(
     """Return symbols that carry all that the outputs need of the states, and their path."""
     states = evaluation.states(outputs)
     targets, path = tuple(state.target for state in states), evaluation.path(states)
+    times = _SHARES * evaluation.end
+    points = path(times)
+    scales = np.abs(points)
     program = completed(evaluation.program, outputs)
     if is_linear(program, states):
         # An error in one state reaches the others through the rates.
         matrix = state_matrix(Field(evaluation, states))
         slow = (1 + 1j) / evaluation.end * np.eye(len(states))
-        spread = np.abs(np.linalg.inv(slow - matrix)) @ np.abs(matrix) + np.eye(len(states))
-        sizes, errors = _probed(evaluation, outputs, spread)
+        spread = scales + scales @ (np.abs(np.linalg.inv(slow - matrix)) @ np.abs(matrix)).T
+        sizes, errors = _probed(evaluation, outputs, targets, points, spread)
         if not (np.median(errors, axis=0) > _HARMLESS * np.median(sizes, axis=0)).any():
             return targets, path
-        if found := refined_path(evaluation.extended(program), outputs, path([0.0])[0]):
-            return found
-    _warn_of_rounding(outputs, *_probed(evaluation, outputs, np.eye(len(states))))
+        if better := refined(evaluation.extended(program), outputs, path([0.0])[0]):
+            targets, path, points = better.readings, better.path, better.path(times)
+            scales = np.abs(better.stepped(times)) @ np.abs(better.weights).T
+    _warn_of_rounding(outputs, *_probed(evaluation, outputs, targets, points, scales))
     return targets, path
 
 
 def _probed(
-    evaluation: Evaluation, outputs: Sequence[sp.Expr], spread: Array
+    evaluation: Evaluation,
+    outputs: Sequence[sp.Expr],
+    given: tuple[sp.Symbol, ...],
+    points: Array,
+    scales: Array,
 ) -> tuple[Array, Array]:
-    """Return the outputs' sizes at some times, and their errors if x is off by ``spread |x|``."""
-    states = evaluation.states(outputs)
-    bound = evaluation.bind(outputs, (state.target for state in states))
-    times = np.tile(_SHARES * evaluation.end, (len(states) + 1, 1))
-    points = evaluation.path(states)(times[0])
-    nudges = _NUDGE * np.eye(len(times), len(states), -1)[:, np.newaxis]
+    """Return the outputs' sizes and errors, where what is `given` is rounded on these `scales`."""
+    times = np.tile(_SHARES * evaluation.end, (len(given) + 1, 1))
+    nudges = _NUDGE * np.eye(len(times), len(given), -1)[:, np.newaxis]
+    bound = evaluation.bind(outputs, given)
     with np.errstate(all="ignore"):
-        nudged = points + nudges * (np.abs(points) @ spread.T)
-        values = evaluated(bound, times, nudged, len(outputs))
+        values = evaluated(bound, times, points + nudges * scales, len(outputs))
         return np.abs(values[0]), np.abs(values[1:] - values[0]).sum(axis=0) * _ROUNDING / _NUDGE
 
 

@@ -11,6 +11,7 @@ import contextlib
 import decimal
 import itertools
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -42,10 +43,18 @@ _DEPTH = 1e-24
 _SEAM = 1e-12
 
 
-def refined_path(
-    evaluation: Evaluation, outputs: Sequence[sp.Expr], start: Array
-) -> tuple[tuple[sp.Symbol, ...], Path] | None:
-    """Return the readings that the outputs need, and their path from the states at `start`.
+@dataclass(frozen=True)
+class Refined:
+    """The `path` of the `readings`, in which ``weights @ stepped`` is all that may cancel."""
+
+    readings: tuple[sp.Symbol, ...]
+    path: Path
+    stepped: Path
+    weights: Array
+
+
+def refined(evaluation: Evaluation, outputs: Sequence[sp.Expr], start: Array) -> Refined | None:
+    """Solve for the readings that the outputs need, from the states at `start`.
 
     None means that the states are not of this kind, or that nothing would be gained.
     """
@@ -58,14 +67,18 @@ def refined_path(
         rows = [forms.of(x) for x in (*(state.rate for state in states), *readings)]
         linear = [row for row in rows if row is not None]
         if len(linear) == len(rows):
-            path = _solved(evaluation, [(x.target, 0) for x in states], linear, start)
-            return None if path is None else (readings, path)
+            return _solved(evaluation, [(x.target, 0) for x in states], readings, linear, start)
     return None
 
 
 def _solved(
-    evaluation: Evaluation, states: list[Term], rows: list[Form], start: Array
-) -> Path | None:
+    evaluation: Evaluation,
+    states: list[Term],
+    readings: tuple[sp.Symbol, ...],
+    rows: list[Form],
+    start: Array,
+) -> Refined | None:
+    """`rows` are the forms of the rates, and then those of the readings."""
     count = len(states)
     own = matrix_of(rows, states)
     blocks = separated(own[:count], 1 / evaluation.end)
@@ -85,7 +98,8 @@ def _solved(
     solver.states[:] = _floats(into @ decimals(start) - near @ decimals(drive.first))
     path = _stepped(solver, *drive.leaps(_floats(near)))
     direct = drive.along(path, _floats(reading @ near + driven[count:]))
-    return Path(path.mesh, path.spans, path.coefficients @ _floats(reading).T + direct)
+    read = Path(path.mesh, path.spans, path.coefficients @ _floats(reading).T + direct)
+    return Refined(readings, read, path, _floats(reading))
 
 
 def _stepped(solver: Exact, times: Array, leaps: Array) -> Path:
@@ -136,12 +150,12 @@ class _Drive:
         if modes.speed * self.field.end <= 1:
             return near, gains
         lag = inverse(modes.matrix)
+        # The series is of use only while it shrinks.
+        too_fast = 2 * self._next @ self._peaks > modes.speed * self._peaks
         for _ in range(self._order):
-            later = lag @ gains @ self._next.astype(object)
-            # The series is of use for as long as it shrinks.
-            if (self._size(later) > self._size(gains).max() / 2).any():
+            if _floats(gains)[:, too_fast].any():
                 break
-            near, gains = near - lag @ gains, later
+            near, gains = near - lag @ gains, lag @ gains @ self._next.astype(object)
         return near, gains
 
     def leaps(self, near: Array) -> tuple[Array, Array]:
@@ -169,9 +183,6 @@ class _Drive:
 
     def _at(self, times: Array) -> Array:
         return self.field(times, np.zeros((len(times), self.field.count)))[:, : self.field.count]
-
-    def _size(self, gains: Decimals) -> Array:
-        return np.asarray(np.abs(_floats(gains)) @ self._peaks)
 
 
 def _floats(numbers: Decimals) -> Array:
