@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import math
+import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -23,7 +24,7 @@ Timed = TypeVar("Timed", bound="Trajectory")
 #: The search reaches this factor below and above the duration that it starts from.
 REACH = 1e9
 # So far beyond a limit, and getting worse, a shorter motion is not going to keep it.
-_HOPELESS = 1e3
+_HOPELESS = 100
 # The search ends when durations longer by this factor have brought the limits no nearer.
 _PATIENCE = 64
 _LEAST_STRIDE, _MOST_STRIDE = math.log(1.04), math.log(2)
@@ -63,7 +64,10 @@ def fastest(trajectory: Timed, limits: Mapping[Any, Any]) -> Timed:
     if not closed:
         raise InputError("fastest needs a limit, as in {'u': (-1, 1)}, or any duration would do.")
     lasting, start = _stretching(motion)
-    return trajectory._with(lasting(_Search(lasting, closed, start).shortest()))
+    # What a trial would warn of concerns a duration that the user never sees.
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
+        shortest = _Search(lasting, closed, start).shortest()
+    return trajectory._with(lasting(shortest))
 
 
 def _stretching(motion: Motion) -> tuple[Callable[[float], Motion], float]:
@@ -110,18 +114,29 @@ class _Search:
         if walk[0].excess <= 0:
             raise self._unbounded(walk[0])
         progress, stride = walk[0], _LEAST_STRIDE * 2
+        unlikely = []
         while self._is_worth_going_on(walk, progress):
             walk.append(self._trial(walk[-1].duration * math.exp(stride)))
             if walk[-1].excess > 0 and _is_dip(walk[-3:]):
-                self._descend_into(walk[-3], walk[-1])
-            kept = [x for x in self._trials.values() if x.excess <= 0]
-            first = min(kept, key=lambda x: x.duration, default=None)
-            if first is not None and first.duration <= walk[-1].duration:
+                # Far beyond the limits trials are slow and erratic, so such a dip comes last.
+                if walk[-2].excess > _HOPELESS:
+                    unlikely.append((walk[-3], walk[-1]))
+                else:
+                    self._descend_into(walk[-3], walk[-1])
+            if (first := self._first_that_works()) and first.duration <= walk[-1].duration:
                 return self._boundary(first)
             if walk[-1].excess < 0.99 * progress.excess:
                 progress = walk[-1]
             stride = _next_stride(walk[-2].excess, walk[-1].excess, stride)
+        for dip in unlikely:
+            self._descend_into(*dip)
+            if first := self._first_that_works():
+                return self._boundary(first)
         raise self._impossible()
+
+    def _first_that_works(self) -> _Trial | None:
+        kept = (x for x in self._trials.values() if x.excess <= 0)
+        return min(kept, key=lambda x: x.duration, default=None)
 
     def _is_worth_going_on(self, walk: list[_Trial], progress: _Trial) -> bool:
         reach = min(_PATIENCE * max(progress.duration, self._start), REACH * self._start)
@@ -154,6 +169,8 @@ class _Search:
     def _lowest(self) -> _Trial:
         """Return a duration below which there is no point in looking."""
         walk = [self._trial(self._start)]
+        if _HOPELESS < walk[0].excess < math.inf:
+            walk.insert(0, self._trial(4 * self._start))
         while walk[-1].duration > self._start / REACH and not _is_hopeless(walk[-3:]):
             walk.append(self._trial(walk[-1].duration / 4))
         return walk[-1]
@@ -229,9 +246,9 @@ class _Search:
 
 def _is_hopeless(trials: list[_Trial]) -> bool:
     """Say whether ever shorter motions run away from the limits, or settle well beyond them."""
-    if len(trials) < 3 or any(trial.fault is not None for trial in trials):
+    if len(trials) < 2 or any(trial.fault is not None for trial in trials):
         return False
-    first, middle, last = (trial.excess for trial in trials)
+    first, middle, last = (trials[i].excess for i in (0, -2, -1))
     settles = 4 * abs(last - middle) < abs(middle - first) and last - first > 1e-6 * last
     return last > max(2 * middle, _HOPELESS) or (settles and last > 1 + 100 * abs(last - middle))
 
@@ -247,7 +264,7 @@ def _is_dip(trials: list[_Trial]) -> bool:
 def _next_stride(before: float, now: float, stride: float) -> float:
     """Return a step in log duration that would, at the present slope, not use up the excess."""
     change = abs(now - before)
-    if not math.isfinite(change):
+    if not math.isfinite(change) or min(before, now) > _HOPELESS:
         return _MOST_STRIDE / 2
     longest = min(1.5 * stride, _MOST_STRIDE)
     return max(min(0.7 * stride * now / change, longest), _LEAST_STRIDE) if change else longest

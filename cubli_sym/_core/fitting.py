@@ -47,18 +47,16 @@ def fit(trajectory: Trajectory, samples: Samples, *, vary: Any, align: bool = Fa
 
     prediction = Prediction(motion, list(signals.values()), list(varied), align)
     misfit = Misfit(prediction, clock - origin, data, 1 / _sizes(data))
-    (x, *rivals), linear = _searched(misfit)
-    misfit, point, cautions = _polished(misfit, x, linear)
-    counts = misfit.counted.sum(axis=0)
-    doubt = uncertainty(point, counts.tolist())
     names = list(labels.values())
-    errors, hanging = with_smoothing(misfit, point, linear, doubt.errors, names)
-    cautions += [
-        *_left_out(misfit),
-        *hanging,
-        *_trivial(misfit, point, names),
-        *_rivalled(misfit, point, rivals, errors, names),
-    ]
+    # What a trial would warn of concerns values that the user never sees.
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
+        (x, *rivals), linear = _searched(misfit)
+        misfit, point, cautions = _polished(misfit, x, linear)
+        counts = misfit.counted.sum(axis=0)
+        doubt = uncertainty(point, counts.tolist())
+        errors, hanging = with_smoothing(misfit, point, linear, doubt.errors, names)
+        rivalry = _rivalled(misfit, point, rivals, errors, names)
+    cautions += [*_left_out(misfit), *hanging, *_trivial(misfit, point, names), *rivalry]
     for caution in cautions:
         warnings.warn(caution, stacklevel=3)
 

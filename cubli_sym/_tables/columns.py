@@ -63,6 +63,9 @@ class ColumnReader:
 
     def add_cells(self, texts: Sequence[str], lines: Sequence[int], file_marks: set[str]) -> None:
         marks = self.marks or file_marks
+        if self._fault and self.example.kind is Kind.TEXT and not re.search(r"\d", "".join(texts)):
+            self.add_numbers(np.full(len(texts), np.nan))
+            return
         try:
             self._values.extend(self._all_alike(texts, marks))
         except ValueError:
@@ -73,7 +76,11 @@ class ColumnReader:
         """Convert cells of the example's form at C speed; raise ValueError if any has another."""
         like, joined = self.example, "\n".join(texts) + "\n"
         foreign = "." if "," in marks else ","
-        if like.kind is Kind.CLOCK or like.label or len(marks) > 1 or foreign in joined:
+        if like.label:
+            joined, count = re.subn(rf"(?m)^ *{re.escape(like.label)} ?[:=]", "", joined)
+            if count != len(texts):
+                raise ValueError
+        if like.kind is Kind.CLOCK or len(marks) > 1 or foreign in joined:
             raise ValueError
         if like.unit == self.unit and joined.count(f"{like.unit}\n") == len(texts):
             joined = joined.replace(f"{like.unit}\n", "\n")

@@ -148,3 +148,11 @@ def test_the_remedy_for_a_defined_duration_works():
     with pytest.raises(cs.InputError, match=r"one of alpha, beta, omega.*leave out omega="):
         cubli.lift_up("cubic", omega=90).fastest(motor)
     assert cubli.lift_up("cubic").fastest(motor).value("tau") == approx(0.40057235)
+
+
+def test_a_narrow_window_far_below_the_start_is_found():
+    # The spring drives the half cosine unaided when pi/T is its frequency, 20.
+    spring = cs.System("q'' + 400*q = u", inputs=["u"])
+    swing = spring.invert(move(shape="cos(pi*t/T)", T=30))
+    shortest = np.pi / np.sqrt(400.01)
+    assert swing.fastest({"u": (-0.01, 0.01)}).value("T") == approx(shortest, rel=1e-9)
