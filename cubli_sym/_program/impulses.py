@@ -48,12 +48,13 @@ def _spikes(program: Program) -> list[sp.Symbol]:
         return at_once(step) and not is_derivative(step.defines[0])
 
     read = filter(is_derivative, program.upstream((x.rate for x in program.states), through=opens))
-    return [x for x in read if program.is_input(x) or _may_jump_below(program, x)]
+    return [x for x in read if _may_jump_below(program, x)]
 
 
 def _may_jump_below(program: Program, derivative: sp.Symbol) -> bool:
     lower = [rate(derivative, -1 - k) for k in range(order_of(derivative))]
-    return any(switch.jumps for switch in switches(program, lower))
+    is_given = any(map(program.is_input, program.upstream(lower)))
+    return is_given or any(switch.jumps for switch in switches(program, lower))
 
 
 def _shifted(program: Program, spike: sp.Symbol) -> Program:

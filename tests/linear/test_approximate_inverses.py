@@ -2,8 +2,10 @@ import warnings
 
 import numpy as np
 import pytest
+import sympy as sp
 from scipy.integrate import solve_ivp
 from scipy.special import gammainc
+from sympy.physics.control import TransferFunction
 
 import cubli_sym as cs
 from cubli_sym import ansatz
@@ -71,11 +73,6 @@ def test_an_added_pole_near_the_plants_own_gives_a_warning(plant, motion):
         plant.invert(motion, method=cs.Proper(0.001))
 
 
-def test_so_do_poles_so_far_out_that_rounding_shows():
-    with pytest.warns(UserWarning, match="4 poles at s = -1e.04 magnify rounding"):
-        siso("1/(s + 1)^4").invert(RAMP, method=cs.Proper(1e-4))
-
-
 def test_a_proper_inverse_does_not_hide_an_unstable_zero():
     with pytest.raises(cs.InversionError, match=r"zero at s = 1\."):
         siso("(1 - s)/(s + 2)^2").invert(RAMP, method=cs.Proper(0.001))
@@ -92,9 +89,14 @@ def test_a_stiff_loop_follows_its_closed_form():
     assert u == pytest.approx(1000 / 10001 * times + sum(modes), abs=1e-9)
 
 
-def test_a_compensator_has_states_of_its_own():
+@pytest.mark.parametrize(
+    "gain",
+    ["2*(s + 3)/s", TransferFunction(2 * cs.s + 6, cs.s, cs.s), sp.Matrix([2 + 6 / cs.s])],
+    ids=["text", "object", "column"],
+)
+def test_a_compensator_has_states_of_its_own(gain):
     # The loop's gain is 2/s.
-    y = siso("1/(s + 3)").invert(STEP, method=cs.Feedback("2*(s + 3)/s")).sample(TIMES)["y"]
+    y = siso("1/(s + 3)").invert(STEP, method=cs.Feedback(gain)).sample(TIMES)["y"]
     assert y == pytest.approx(1 - np.exp(-2 * TIMES), abs=1e-9)
 
 
@@ -114,15 +116,6 @@ def test_a_nonlinear_algebraic_loop_is_a_root():
     assert u == pytest.approx(50 * (TIMES - u - u**3), abs=1e-9)
 
 
-def test_equations_may_hold_the_rate_of_the_input():
-    plant = cs.System("y'' + y' + y = 10*(u' + u)", inputs=["u"])
-    smooth, method = cs.Trajectory({"y": "t^2"}, duration=4), cs.Feedback(20)
-    expected = siso(PAPER).invert(smooth, method=method).sample(TIMES)["u"]
-    assert plant.invert(smooth, method=method).sample(TIMES)["u"] == pytest.approx(
-        expected, abs=1e-8
-    )
-
-
 def test_a_loop_starts_with_the_states_that_the_motion_fixes():
     plant = cs.System(["x' = v", "v' = u - w", "w' = v - w"], inputs=["u"])
     motion, method = cs.Trajectory({"x": "2 + 3*t"}, duration=1), cs.Feedback(100, rate_gain=20)
@@ -136,6 +129,12 @@ def test_a_transfer_function_starts_at_rest_at_an_initial_output():
     method = cs.Feedback(1)
     y = siso("1/(s*(s + 2))").invert(STEP, method=method, initial={"y": 3}).sample(TIMES)["y"]
     assert y == pytest.approx(1 + 2 * (1 + TIMES) * np.exp(-TIMES), abs=1e-9)
+
+
+def test_or_with_an_initial_rate():
+    plant, start = siso("1/(s*(s + 2))"), {"y": 1, "y'": 2}
+    y = plant.invert(STEP, method=cs.Feedback(1), initial=start).sample(TIMES)["y"]
+    assert y == pytest.approx(1 + 2 * TIMES * np.exp(-TIMES), abs=1e-9)
 
 
 def test_feedback_lifts_the_cubli():

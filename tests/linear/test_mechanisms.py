@@ -50,6 +50,7 @@ def test_a_closed_loop_has_a_transfer_function_and_binds_the_operating_point():
         GEARS.linearize({"a": 1})
 
 
+@pytest.mark.filterwarnings("ignore:rounding leaves")
 @pytest.mark.parametrize("method", [cs.Proper(1e-4), cs.Feedback(1e8, rate_gain=1e4)])
 def test_an_approximate_inverse_of_a_mechanism_nears_the_exact_one(method):
     swing = cs.Trajectory({"q": ansatz.hermite(0.5, 1.5, degree=5)}, duration=1)

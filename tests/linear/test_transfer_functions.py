@@ -142,3 +142,22 @@ def test_a_formula_that_multiplies_out_to_a_million_terms_is_refused():
 def test_an_input_and_an_output_cannot_share_a_name():
     with pytest.raises(cs.InputError, match="different names"):
         cs.System.from_transfer_function("1/s", inputs=["u"], outputs=["u"])
+
+
+@pytest.mark.parametrize(("a", "c"), [(0, 2), (2, 0)])
+def test_rows_that_share_a_pole_may_have_a_gain_of_zero(a, c):
+    plant = cs.System.from_transfer_function(
+        ["a/(s + p)", "c/(s + p)"],
+        inputs=["u"],
+        outputs=["y", "w"],
+        values={"a": a, "c": c, "p": 3},
+    )
+    end = plant.simulate(cs.Trajectory({"u": 1, "y": 0, "w": 0}, duration=1)).sample([1])
+    rise = (1 - np.exp(-3)) / 3
+    assert [end["y"][0], end["w"][0]] == pytest.approx([a * rise, c * rise])
+
+
+def test_a_value_that_lowers_the_order_is_refused_by_name():
+    lag = cs.System.from_transfer_function("1/(T*s + 1)", inputs=["u"], outputs=["y"])
+    with pytest.raises(cs.ModelError, match="divide by T, which is zero"):
+        lag.with_values({"T": 0}).simulate(cs.Trajectory({"u": 1}, duration=1))

@@ -25,6 +25,8 @@ _ROUNDING = 1.5e-14
 _HARMLESS = 1e-9
 _NOTICEABLE = 1e-7
 _NUDGE = 1e-12
+# A point s, times the duration, that is no pole of a plant with round numbers.
+_SLOW = np.exp(1j)
 # Spread evenly, yet on no round time: there a transient may be at its height.
 _SHARES = np.sort(np.arange(1, 17) * (np.sqrt(5) - 1) / 2 % 1)
 
@@ -42,7 +44,7 @@ def readings_of(
     if is_linear(program, states):
         # An error in one state reaches the others through the rates.
         matrix = state_matrix(Field(evaluation, states))
-        slow = (1 + 1j) / evaluation.end * np.eye(len(states))
+        slow = _SLOW / evaluation.end * np.eye(len(states))
         spread = scales + scales @ (np.abs(np.linalg.inv(slow - matrix)) @ np.abs(matrix)).T
         sizes, errors = _probed(evaluation, outputs, targets, points, spread)
         if not (np.median(errors, axis=0) > _HARMLESS * np.median(sizes, axis=0)).any():

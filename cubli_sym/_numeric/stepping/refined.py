@@ -88,8 +88,8 @@ def _solved(
     if drive is None:
         return None
     driven = matrix_of(rows, drive.terms)
-    near, rest = zip(*(drive.split(x, x.into @ driven[:count]) for x in blocks), strict=True)
-    near, rest = np.vstack(near), np.vstack(rest)
+    parts = [drive.split(x, x.into @ driven[:count]) for x in blocks]
+    near, rest = (np.vstack(part) for part in zip(*parts, strict=True))
     into = np.vstack([x.into for x in blocks])
     reading = own[count:] @ np.hstack([x.back for x in blocks])
 
