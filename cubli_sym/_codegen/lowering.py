@@ -10,12 +10,14 @@ import sympy as sp
 
 from cubli_sym._algebra.symbols import TIME, label_of
 from cubli_sym._codegen.accumulation import integral, series
+from cubli_sym._codegen.branches import solve_branch
 from cubli_sym._codegen.derivatives import worked_out
 from cubli_sym._codegen.formulas import Formulas, repeated_divisors
 from cubli_sym._codegen.graph import SAMPLE, Graph, Node
 from cubli_sym._codegen.linear import Rows, noise, solve_definite, solve_square, solve_wide
 from cubli_sym._codegen.newton import solve_root
 from cubli_sym._errors import InputError, MissingValueError, ModelError
+from cubli_sym._program.branch import Branch
 from cubli_sym._program.differentiate import completed, root_jacobian
 from cubli_sym._program.jumps import as_line
 from cubli_sym._program.program import Program
@@ -157,11 +159,14 @@ class Scope:
             return values[:n], [values[n * i : n * i + n] for i in range(1, n + 1)]
 
         guess = self._each(root.guess)
-        if not (self._warm and self.program.varies(root.targets[0])):
-            return solve_root(guess, linearised)
+        varies, solve = self.program.varies(root.targets[0]), solve_root
+        if varies and isinstance(root, Branch):
+            solve = functools.partial(solve_branch, root)
+        if not (self._warm and varies):
+            return solve(guess, linearised)
         first = len(self.remembered)
         start = [x + self.graph.leaf("memory", i, SAMPLE) for i, x in enumerate(guess, first)]
-        solution, failed = solve_root(start, linearised)
+        solution, failed = solve(start, linearised)
         self.remembered += [failed.pick(0, x - y) for x, y in zip(solution, guess, strict=True)]
         return solution, failed
 

@@ -76,7 +76,7 @@ class Assembly:
             program, inputs=equations.coordinates, parameters=free, outputs=outputs
         )
         self._work = self._routine.prepare(np.array([numbers[x] for x in free], dtype=np.float64))
-        size = size_of(description.offsets(), numbers)
+        size = self.size = size_of(description.offsets(), numbers)
         slides = [description.moving[name].kind == "prismatic" for name in description.joints]
         self._joint_units = np.where(slides, size, 1.0)
         self._row_units = np.where([row.is_length for row in self._rows], size, 1.0)
@@ -86,6 +86,9 @@ class Assembly:
         found = self._routine.evaluate(self._work, np.zeros(1), posture[None].copy())[0]
         slopes = found[len(self._rows) :].reshape(len(self._rows), -1) * self._joint_units
         return found[: len(self._rows)] / self._row_units, slopes / self._row_units[:, None]
+
+    def is_closed(self, posture: Array) -> bool:
+        return bool(abs(self.at(posture)[0]).max() < _CLOSED)
 
     def generic_jacobian(self, seed: Array) -> Array:
         """Return the Jacobian at a closed posture near the seed that is no special one.
@@ -142,7 +145,7 @@ class Assembly:
 
     def _closed(self, posture: Array, free: Sequence[int]) -> Array | None:
         posture = self._settled(posture, free)
-        return posture if abs(self.at(posture)[0]).max() < _CLOSED else None
+        return posture if self.is_closed(posture) else None
 
     def _settled(self, posture: Array, free: Sequence[int]) -> Array:
         """Take Gauss-Newton steps, damped so that redundant rows do no harm."""

@@ -16,7 +16,14 @@ from cubli_sym._multibody.description import Description, effort_name
 from cubli_sym._multibody.equations import Equations
 from cubli_sym._multibody.guards import Closed, Gap, Posed, Regular
 from cubli_sym._multibody.loops import Loops
-from cubli_sym._multibody.partition import Partition, partition, require_free, seeds_of, unreached
+from cubli_sym._multibody.partition import (
+    Partition,
+    leaders,
+    partition,
+    require_free,
+    seeds_of,
+    unreached,
+)
 from cubli_sym._multibody.spatial import Matrix, applied, transposed
 from cubli_sym._multibody.writer import dot
 from cubli_sym._program.steps import Failure, State
@@ -47,12 +54,8 @@ def forward_dynamics(description: Description, roles: Roles, known: Known) -> Dy
     writer, powered = equations.writer, roles.powered(joints)
     started = {name.rstrip("'") for name in known.start}
     chosen = partition(equations, known, given=started, actuated=powered)
-    # Each loop is closed from a guess that moves along with it, and so keeps to its branch.
-    guides = {j: writer.name(f"{joints[j]}_guess") for j in chosen.dependent}
+    guides = _guides(equations, chosen, chosen.dependent)
     derivation = _Derivation(equations, chosen, guides, NumericalError)
-    for j, guide in guides.items():
-        q = equations.coordinates[j]
-        writer.add(State(guide, rate(q) + _GUIDE_GAIN * (q - guide), exact(chosen.posture[j])))
 
     inputs = {effort_name(name): symbol(effort_name(name)) for name in powered}
     efforts = [inputs.get(effort_name(name), sp.S.Zero) for name in joints]
@@ -93,7 +96,10 @@ def inverse_dynamics(
             writer.define(rate(symbol(name), order), exact(value))
 
     stated = {j: writer.name(f"{joints[j]}_given") for j in chosen.dependent if joints[j] in given}
-    guesses = {j: stated.get(j, exact(chosen.posture[j])) for j in chosen.dependent}
+    # What follows a joint that moves by itself is not known ahead, and so cannot be tracked.
+    loose = [j for j in chosen.dependent if any(joints[u] not in given for u in leaders(chosen, j))]
+    guides = _guides(equations, chosen, [j for j in loose if j not in stated])
+    guesses = {j: exact(chosen.posture[j]) for j in chosen.dependent} | stated | guides
     derivation = _Derivation(equations, chosen, guesses, InversionError)
     derivation.compare(stated)
     efforts = derivation.efforts(roles, given, weights)
@@ -104,6 +110,19 @@ def inverse_dynamics(
     computed = (name for name in joints if inputs.get(name) != symbol(name))
     signals = (*computed, *map(effort_name, powered))
     return derivation.finished(efforts, inputs, signals, seeds_of(chosen, joints, given))
+
+
+def _guides(
+    equations: Equations, chosen: Partition, dependent: Sequence[int]
+) -> dict[int, sp.Expr]:
+    """Return guesses that move along with these joints, and so keep them to their branch."""
+    guides = {}
+    for j in dependent:
+        q = equations.coordinates[j]
+        guides[j] = equations.writer.name(f"{q.name}_guess")
+        change = rate(q) + _GUIDE_GAIN * (q - guides[j])
+        equations.writer.add(State(guides[j], change, exact(chosen.posture[j])))
+    return guides
 
 
 class _Derivation:
@@ -134,6 +153,9 @@ class _Derivation:
             )
             slides = self._equations.description.moving[self._joints[j]].kind == "prismatic"
             gap = given - self._equations.coordinates[j]
+            if self._loops.repeats(j):
+                # An angle that a log has wrapped gives the same posture.
+                gap = 2 * sp.sin(gap / 2)
             self._gaps.append(Gap(gap, slides, _GIVEN_TOLERANCE, failure, given))
 
     def reduced(

@@ -29,7 +29,7 @@ def check(description: Description, values: Mapping[str, float]) -> None:
         raise ModelError("\n".join([*faults[:8], *more]))
 
 
-def _repeated(names: Iterable[str]) -> list[str]:
+def repeated(names: Iterable[str]) -> list[str]:
     return [name for name, count in Counter(names).items() if count > 1]
 
 
@@ -44,8 +44,8 @@ def _name_faults(description: Description) -> Iterator[str]:
         ("bodies", (body.name for body in description.bodies)),
         ("joints, loops or links", (x for x in _signals(description) if not x.endswith(".effort"))),
     ):
-        if repeated := _repeated(names):
-            yield f"several {kind} give the name {listed(repeated)}. Rename them."
+        if twice := repeated(names):
+            yield f"several {kind} give the name {listed(twice)}. Rename them."
     if odd := [name for name in description.moving if name == "t" or name.endswith("'")]:
         yield f"a joint cannot be called {listed(odd)}: t is the time, and a prime a derivative."
     if not description.joints:
@@ -81,6 +81,9 @@ def _mass_faults(description: Description, values: Mapping[str, float]) -> Itera
         mass, *moments = (
             x.xreplace(numbers) for x in (body.mass, *(body.inertia[i][i] for i in range(3)))
         )
+        if any(x.is_number and not x.is_real for x in (mass, *moments)):
+            yield f"body {body.name!r} has no real mass or inertia at these values. Check them."
+            continue
         if mass.is_number and float(mass) < 0:
             yield f"body {body.name!r} has the negative mass {float(mass):g}. Make it 0 or more."
         if any(x.is_number and float(x) < -_NOISE for x in moments):
@@ -109,5 +112,5 @@ def _formula_faults(description: Description) -> Iterator[str]:
     for loop in description.loops:
         if rates := [x for x in symbols_in(loop.formula) if order_of(x)]:
             yield f"loop {loop.name!r} holds {listed(rates)}. State it in positions, not rates."
-        if loop.kind == "rod" and loop.formula.is_number and loop.formula <= 0:
+        if loop.kind == "rod" and loop.formula.is_number and not loop.formula.is_positive:
             yield f"rod {loop.name!r} needs a positive length. Use Loop.ball to join two points."

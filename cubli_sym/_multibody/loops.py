@@ -8,16 +8,19 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 
+import numpy as np
 import sympy as sp
 
 from cubli_sym._algebra.symbols import TIME, rate, symbol
 from cubli_sym._errors import CubliError, listed
+from cubli_sym._multibody.assembly import RANK_TOLERANCE
 from cubli_sym._multibody.blocks import Block, blocks, solve
 from cubli_sym._multibody.equations import Equations
 from cubli_sym._multibody.guards import Gap
 from cubli_sym._multibody.partition import Partition
 from cubli_sym._multibody.spatial import Matrix, transposed
 from cubli_sym._multibody.writer import dot
+from cubli_sym._program.branch import MOST_SEARCHED, Branch
 from cubli_sym._program.steps import Failure, Root
 
 # A redundant row of a file's geometry is only as true as the file's decimals.
@@ -90,6 +93,15 @@ class Loops:
         rows = zip(self._rows, self._slopes, strict=True)
         return listed(dict.fromkeys(row.loop.name for row, slopes in rows if slopes[joint] != 0))
 
+    def repeats(self, joint: int) -> bool:
+        """Say whether a whole turn of a joint leaves every loop as it was."""
+        equations, coordinate = self._equations, self._equations.coordinates[joint]
+        moved = (x for x in equations.tree.segments.values() if x.coordinate == coordinate)
+        rows = zip(equations.constraints, equations.jacobian, strict=True)
+        return all(x.turns and x.multiplier.is_Integer for x in moved) and all(
+            slopes[joint] == 0 for row, slopes in rows if row.loop.kind == "equation"
+        )
+
     def _failure(self, block: Block) -> Failure:
         loops = listed(dict.fromkeys(self._rows[i].loop.name for i in block[0]))
         joints = listed(self._unknowns[j] for j in block[1])
@@ -119,10 +131,26 @@ class Loops:
                 writer.define(targets[0], -rest / slope)
             else:
                 failure = self._failure((rows, columns))
-                writer.add(Root(targets, residuals, tuple(guesses[j] for j in columns), failure))
+                root = Root(targets, residuals, tuple(guesses[j] for j in columns), failure)
                 if all(self._rows[i].loop.kind != "equation" for i in rows):
                     block = tuple(tuple(self._square[i][j] for j in columns) for i in rows)
                     self.jacobians.append((block, failure))
+                    root = self._on_branch(root, (rows, columns))
+                writer.add(root)
+
+    def _on_branch(self, root: Root, block: Block) -> Root:
+        """Hold a root whose guess does not move to the assembly of the starting posture."""
+        if not all(x.is_Number for x in root.guess):
+            return root
+        chosen = self._chosen
+        rows, columns = [chosen.rows[i] for i in block[0]], [chosen.dependent[j] for j in block[1]]
+        slopes = np.nan_to_num(chosen.slopes[rows][:, columns])
+        regular = np.linalg.svd(slopes, compute_uv=False)[-1] > RANK_TOLERANCE
+        if len(rows) > MOST_SEARCHED and not (regular and chosen.is_closed):
+            return root
+        sizes = tuple(None if self.repeats(j) else chosen.size for j in columns)
+        side = -1 if regular and np.linalg.det(slopes) < 0 else 1
+        return Branch(root.targets, root.residuals, root.guess, root.failure, side, sizes)
 
     def _motion(self, freedom: int) -> list[sp.Expr]:
         motion = [sp.S.Zero] * len(self._equations.coordinates)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -28,6 +28,11 @@ class Partition:
     #: The scaled rate of every joint (rows) for each independent one (columns), at no special
     #: posture.
     motions: Array
+    #: The scaled Jacobian of all the rows in `posture`, and whether the loops are closed there.
+    slopes: Array = field(default_factory=lambda: np.empty((0, 0)))
+    is_closed: bool = True
+    #: The mechanism's size, in m.
+    size: float = 1.0
 
 
 def partition(
@@ -38,7 +43,11 @@ def partition(
     actuated: Collection[str] = (),
     driven: Collection[str] = (),
 ) -> Partition:
-    """Choose by pivoting. The driven joints, and then the `given`, are the last to be dependent."""
+    """Choose by pivoting.
+
+    The last to be dependent are the driven joints, then the `given`, then those whose speed at the
+    start is known, then those whose position is.
+    """
     description = equations.description
     joints, marks = description.joints, description.marks
     seed = np.array([known.start.get(x, marks.posture.get(x, 0.0)) for x in joints])
@@ -48,7 +57,9 @@ def partition(
 
     assembly = Assembly(equations, known.values)
     jacobian = assembly.generic_jacobian(seed)
-    ranks = {x: 2 if x in driven else int(x in given) for x in joints}
+    paced = [x for x in joints if f"{x}'" in known.start]
+    groups = (known.start, paced, given, driven)
+    ranks = {x: max((i for i, g in enumerate(groups, 1) if x in g), default=0) for x in joints}
     columns = pivots(jacobian, _tiers(joints, ranks, marks.dependent, actuated))
     rows = sorted(pivots(jacobian[:, columns].T, [(range(len(jacobian)), 0.0)]))
     dependent = sorted(columns[: len(rows)])
@@ -59,15 +70,22 @@ def partition(
     origin = seed
     if marks.posture and not any(joints[j] in known.start for j in dependent):
         origin = np.array([marks.posture.get(x, 0.0) for x in joints])
-    posture = tuple(map(float, assembly.start(origin, seed, dependent)))
-    return Partition(tuple(rows), tuple(dependent), tuple(independent), posture, motions)
+    posture = assembly.start(origin, seed, dependent)
+    return Partition(
+        *(tuple(rows), tuple(dependent), tuple(independent)),
+        posture=tuple(map(float, posture)),
+        motions=motions,
+        slopes=assembly.at(posture)[1],
+        is_closed=assembly.is_closed(posture),
+        size=assembly.size,
+    )
 
 
 def require_free(chosen: Partition, joints: Sequence[str], driven: Collection[str]) -> None:
     """Refuse driven joints that the loops tie to each other."""
     for j in chosen.dependent:
         if joints[j] in driven:
-            others = (joints[k] for k in _leaders(chosen, j))
+            others = (joints[k] for k in leaders(chosen, j))
             raise InversionError(
                 f"the loops leave {joints[j]} no freedom beside {listed(others)}, so it cannot be "
                 "driven. Drive fewer joints; any joint can still be actuated."
@@ -81,12 +99,12 @@ def seeds_of(chosen: Partition, joints: Sequence[str], paced: Collection[str]) -
     """
     seeds = {joints[j] for j in chosen.dependent}
     for j in chosen.dependent:
-        if all(joints[k] in paced for k in _leaders(chosen, j)):
+        if all(joints[k] in paced for k in leaders(chosen, j)):
             seeds.add(f"{joints[j]}'")
     return frozenset(seeds)
 
 
-def _leaders(chosen: Partition, dependent: int) -> list[int]:
+def leaders(chosen: Partition, dependent: int) -> list[int]:
     shares = zip(chosen.independent, chosen.motions[dependent], strict=True)
     return [j for j, share in shares if abs(share) > RANK_TOLERANCE]
 
@@ -108,7 +126,7 @@ def _tiers(
     actuated: Collection[str],
 ) -> Iterator[tuple[list[int], float]]:
     """Within a rank, a file's marks come first, then idle joints, each the last declared first."""
-    for rank in range(3):
+    for rank in sorted(set(ranks.values())):
         group = [j for j, name in enumerate(joints) if ranks[name] == rank]
         yield [j for j in group if joints[j] in marked], _WEAK / 10
         for j in sorted(group, key=lambda j: (joints[j] in actuated, -j)):

@@ -187,7 +187,10 @@ def _mimic(joint: Element, moving: Mapping[str, Element]) -> Mimic:
     for _ in moving:
         mimic = joint["mimic"]
         if (leader := mimic.required("joint")) not in moving:
-            raise mimic.error(f"there is no moving joint {leader!r} to mimic. Check the name.")
+            raise mimic.error(
+                f"there is no moving joint {leader!r} to mimic. Check the name, or read the file "
+                "with mimic=False."
+            )
         offset += multiplier * exact(*_numbers(mimic, "offset", "0"))
         multiplier *= exact(*_numbers(mimic, "multiplier", "1"))
         joint = moving[leader]

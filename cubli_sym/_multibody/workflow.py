@@ -14,6 +14,7 @@ from cubli_sym._algebra.symbols import TIME, symbols_in
 from cubli_sym._core.trajectory import Trajectory
 from cubli_sym._errors import InputError, listed
 from cubli_sym._multibody.description import effort_name
+from cubli_sym._multibody.faults import repeated
 from cubli_sym._multibody.files import INSTANT, read_mbs, read_urdf, tabulated
 from cubli_sym._multibody.mechanism import Mechanism
 from cubli_sym._render.plots import plot_signals
@@ -41,6 +42,8 @@ def inverse_dynamics_files(
     times, values = _motion(files, duration)
     mechanism = _with_forces(mechanism, forces, times[0])
     roles = mechanism._roles(actuated, None if driven is None else [name for name, _ in driven])
+    if twice := repeated(name for name, law in driven or () if law is not None):
+        raise InputError(f"--driven gives several laws for {listed(twice)}. Keep one.")
     signals = {}
     if values is not None:
         signals = tabulated(times, values, _columns(mechanism, roles.driven, values.shape[2]))

@@ -87,3 +87,9 @@ def test_unknown_names_are_refused():
             call()
     with pytest.raises(cs.InputError, match="Trajectory"):
         arm.system(driven={"q": "sin(t)"})
+
+
+@pytest.mark.parametrize(("mass", "value"), [("sqrt(m)", -1), ("1/m", 0)])
+def test_a_mass_that_is_no_real_number_is_refused(mass, value):
+    with pytest.raises(cs.ModelError, match="'cart' has no real mass"):
+        Mechanism([Body("cart", Joint.prismatic("x"), mass=mass)], values={"m": value})
