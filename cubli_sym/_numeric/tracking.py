@@ -7,7 +7,6 @@ a fold or a crossing of branches the steps shrink to nothing, which tells the ti
 
 from __future__ import annotations
 
-import dataclasses
 import math
 from collections.abc import Iterator
 
@@ -43,7 +42,8 @@ def tracked(evaluation: Evaluation, root: Root) -> Root:
         equations.require_simple(times, points)
     slopes = np.diff(points, axis=0) / np.diff(times)[:, None]
     tables = (Table(times, np.c_[x[:-1], dx], 1) for x, dx in zip(points.T, slopes.T, strict=True))
-    return dataclasses.replace(root, guess=tuple(spline(table, TIME) for table in tables))
+    guesses = tuple(spline(table, TIME) for table in tables)
+    return Root(root.targets, root.residuals, guesses, root.failure)
 
 
 class _Equations:
@@ -169,9 +169,10 @@ def _sound_steps(equations: _Equations, times: Array, points: Array) -> int:
     moves = np.diff(points, axis=0)
     between, guesses = times[:-1] + _PROBE * np.diff(times), points[:-1] + _PROBE * moves
     miss = _times(inverse, equations.at(between, guesses)[0])
-    sound = (
-        _largest(miss) <= 0.05 * _largest(moves) + 1e-3 * np.minimum(_largest(guesses), 1) + 1e-9
-    )
+    # Some number of whole turns hides from any probe, but not from the slope at the near end.
+    surprise = moves + _times(inverse, equations.at(times[1:], points[:-1])[0])
+    lengths, slack = _largest(moves), 1e-3 * np.minimum(_largest(guesses), 1) + 1e-9
+    sound = (_largest(miss) <= 0.05 * lengths + slack) & (_largest(surprise) <= lengths / 2 + slack)
     for when, where in ((times[1:], points[1:]), (between, guesses), (between, guesses - miss)):
         sound &= equations.is_steady(inverse, when, where)
     return len(sound) if sound.all() else int(sound.argmin())
