@@ -27,9 +27,11 @@ def address(array: Any) -> int:
 
 
 def real_array(values: ArrayLike, what: str) -> NDArray[Any]:
-    """Return an array of any real type. Complex numbers are refused, never truncated."""
+    """Return an array of any real type. Complex numbers are refused, and masked ones are nan."""
     try:
         array = np.asarray(values)
+        if type(values) is not np.ndarray and np.ma.isMaskedArray(values):
+            array = np.where(np.ma.getmaskarray(values), np.nan, array)
         if array.dtype.kind in "fiub":
             return array
         if array.dtype.kind == "O":

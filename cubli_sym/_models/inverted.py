@@ -14,6 +14,7 @@ from cubli_sym._errors import InversionError, MissingValueError, listed
 from cubli_sym._models.methods import Exact
 from cubli_sym._models.model import Dynamics, Known, Model
 from cubli_sym._numeric.evaluation import Evaluation
+from cubli_sym._program.impulses import without_impulses
 from cubli_sym._program.program import Program
 
 
@@ -22,6 +23,9 @@ class InvertedModel(Model):
 
     def __init__(self, plant: Model, dynamics: Dynamics, exact: bool) -> None:
         self._plant, self._exact = plant, exact
+        if not exact:
+            program = without_impulses(dynamics.program, dynamics.signals.values())
+            dynamics = dataclasses.replace(dynamics, program=program)
         # The achieved output of an approximate inverse cannot share the name of the wanted one.
         signals = {
             f"{name}.achieved" if name in dynamics.inputs else name: quantity

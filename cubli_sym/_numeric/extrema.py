@@ -131,14 +131,23 @@ def _refuse_poles(
     values = np.abs(values_at(evaluation, signals, inside, checked=False))
     for index, outline in enumerate(found):
         near, far = (values[index, ..., index] * (inside == times)[index]).max(axis=1)
-        if np.abs(outline.values).max() > 1.05 * near and near > max(
-            1.05 * far, 2 * outline.typical
+        top, floor = np.abs(outline.values).max(), max(1.05 * far, 2 * outline.typical)
+        if (
+            top > 1.05 * near
+            and near > floor
+            and not _is_transient(evaluation, signals[index], tops[index])
         ):
             names = listed(sorted(map(label_of, symbols_in(signals[index]))))
             raise NumericalError(
                 f"an expression of {names} grows without bound near t = {tops[index]:.6g}, "
                 "so it has no peak. Look for a division by zero, a tangent or a logarithm."
             )
+
+
+def _is_transient(evaluation: Evaluation, signal: sp.Expr, time: float) -> bool:
+    """Say whether the states behind a signal were stepped through as fine a feature there."""
+    close = np.abs(evaluation.mesh([signal]) - time) < 1e-7 * evaluation.end
+    return bool(evaluation.states([signal])) and np.count_nonzero(close) > 2
 
 
 def _kinks(

@@ -182,3 +182,9 @@ def test_an_endless_argument_a_product_and_a_vast_integer_are_refused():
         cs.lambdify(x, sp.Product(x + n, (n, 1, 3)))
     with pytest.raises(cs.InputError, match="real numbers"):
         cs.lambdify(x, x)(10**400)
+
+
+def test_a_masked_entry_gives_nan():
+    x = sp.Symbol("x")
+    result = cs.lambdify(x, 2 * x)(np.ma.array([1.0, 2.0], mask=[False, True]))
+    np.testing.assert_array_equal(result, [2, np.nan])

@@ -178,3 +178,9 @@ def test_a_plot_of_a_fast_oscillation_keeps_its_envelope_in_few_points():
 def test_an_expression_with_a_pole_has_no_peak(formula):
     with pytest.raises(cs.NumericalError, match=r"t = 0\.4"):
         signal("t - 0.4").extrema(formula)
+
+
+def test_a_very_fast_transient_is_no_pole():
+    plant = cs.System.from_transfer_function("4/(s + 1)", inputs="u", outputs="y")
+    loop = plant.invert(cs.Trajectory({"y": 1}, duration=10), method=cs.Feedback(1e9))
+    assert loop.extrema("u").max == pytest.approx(1e9)
