@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import sympy as sp
 
-from cubli_sym._algebra.symbols import label_of
+from cubli_sym._algebra.symbols import label_of, order_of
 from cubli_sym._numeric.stepping.field import Field, evaluated
 from cubli_sym._numeric.stepping.linearity import is_linear, state_matrix
 from cubli_sym._numeric.stepping.loops import Array
@@ -73,11 +73,12 @@ def _probed(
 
 
 def _warn_of_rounding(outputs: Sequence[sp.Expr], sizes: Array, errors: Array) -> None:
+    """Warn of signals only: a stiff rate always cancels, and does no harm by it."""
     columns = zip(outputs, sizes.max(axis=0), np.median(errors, axis=0), strict=True)
     for output, size, error in columns:
         # A signal that is lost in the rounding is probably zero, and has no size to compare with.
         scale = size if size > 100 * error else 1.0
-        if output.is_Symbol and error > _NOTICEABLE * scale:
+        if output.is_Symbol and not order_of(output) and error > _NOTICEABLE * scale:
             warnings.warn(
                 f"rounding leaves an error of about {error:.0e} in {label_of(output)}, of size "
                 f"{size:.0e}: it is a small difference of large terms. Take a lower gain or a "
