@@ -6,6 +6,8 @@ import argparse
 import importlib
 import os
 import pkgutil
+import platform
+from importlib import metadata
 from pathlib import Path
 
 from benchmarks.harness import Row, duration_text
@@ -22,6 +24,15 @@ def line(row: Row) -> str:
     return f"| {' | '.join(cells)} |"
 
 
+def machine() -> str:
+    from llvmlite import binding
+
+    packages = ("numba", "numpy", "scipy", "sympy", "casadi", "pin")
+    versions = ", ".join(f"{name} {metadata.version(name)}" for name in packages)
+    processor = f"{platform.machine()} ({binding.get_host_cpu_name()})"
+    return f"{processor}, {platform.system()}, Python {platform.python_version()}, {versions}"
+
+
 def main() -> None:
     modules = pkgutil.iter_modules([str(Path(__file__).parent)])
     known = [m.name.removeprefix("bench_") for m in modules if m.name.startswith("bench_")]
@@ -31,6 +42,7 @@ def main() -> None:
     options = parser.parse_args()
     for variable in ("NUMBA_NUM_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
         os.environ[variable] = "1"
+    print(f"One thread, best wall time of repeated runs, on {machine()}.\n")
     print("| Job | Peer | Ours | Theirs | Ratio | Floor / aim |\n|---|---|---|---|---|---|")
     for name in options.names or known:
         for row in importlib.import_module(f"benchmarks.bench_{name}").run(options.scale):

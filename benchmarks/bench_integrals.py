@@ -37,7 +37,10 @@ def forget_everything() -> None:
 
 
 def run(scale: int) -> Iterator[Row]:
-    orders = range(1, 3 + scale)
+    if scale > 1:
+        # The job has no size, and SymPy needs a minute for it as it is.
+        return
+    orders = range(1, 4)
     expected: list[sp.Expr] = []
     ours = best_time(lambda: gram_entries(cs.integrate, orders))
     theirs = best_time(lambda: expected.extend(gram_entries(sp.integrate, orders)), warm_up=False)
