@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import importlib.metadata
 import os
+import signal
 import subprocess
 import sys
 import tempfile
@@ -17,7 +18,7 @@ import numpy as np
 import pinocchio
 
 import cubli_sym as cs
-from benchmarks.first_result import joint_motion
+from benchmarks.first_result import PATIENCE, joint_motion
 from benchmarks.harness import Row, best_time
 from cubli_sym import multibody as mb
 
@@ -34,7 +35,9 @@ TUTORIAL = Path(__file__).parents[1] / "tests" / "cases" / "tutorial"
 def run(scale: int) -> Iterator[Row]:
     for name in ROBOTS:
         yield from joint_efforts(name, SAMPLES * scale)
-    yield first_result()
+    # It has no size to scale, and Kane's method takes most of the whole run.
+    if scale == 1:
+        yield first_result()
     yield overactuated_loop(SAMPLES * scale)
 
 
@@ -123,20 +126,29 @@ def generated_c(model: pinocchio.Model, folder: Path) -> ctypes._NamedFuncPointe
 
 def first_result() -> Row:
     """Time each side in a process of its own, with empty caches, after its imports."""
-    with tempfile.TemporaryDirectory() as cache:
-        reports = [
-            subprocess.run(
-                [sys.executable, "-m", "benchmarks.first_result", side, urdf_of("Panda")],
-                env=os.environ | {"CUBLI_SYM_CACHE_DIR": cache},
-                capture_output=True,
-                check=True,
-            ).stdout
-            for side in ("ours", "kane")
-        ]
-    ours, theirs = (np.array(report.split(), dtype=float) for report in reports)
+    job, peer = "Panda, from the file to the first result", "Kane's method + `lambdify`"
+    ours = cold_run("ours")
+    try:
+        theirs = cold_run("kane")
+    except subprocess.CalledProcessError as error:
+        if error.returncode != -signal.SIGALRM:
+            raise
+        # The ratio is then a lower bound. Our efforts were compared with Pinocchio's above.
+        return Row(job, f"{peer}, stopped unfinished", ours[0], PATIENCE, 10, 30)
     np.testing.assert_allclose(ours[1:], theirs[1:], rtol=0, atol=1e-10)
-    job = "Panda, from the file to the first result"
-    return Row(job, "Kane's method + `lambdify`", ours[0], theirs[0], 10, 30)
+    return Row(job, peer, ours[0], theirs[0], 10, 30)
+
+
+def cold_run(side: str) -> np.ndarray:
+    """Return the seconds, and then the efforts."""
+    with tempfile.TemporaryDirectory() as cache:
+        report = subprocess.run(
+            [sys.executable, "-m", "benchmarks.first_result", side, urdf_of("Panda")],
+            env=os.environ | {"CUBLI_SYM_CACHE_DIR": cache},
+            capture_output=True,
+            check=True,
+        )
+    return np.array(report.stdout.split(), dtype=float)
 
 
 def overactuated_loop(count: int) -> Row:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import signal
 import sys
 import time
 
@@ -11,6 +12,9 @@ import sympy as sp
 from sympy.physics import mechanics as me
 
 from cubli_sym import multibody as mb
+
+#: A side is stopped after this many seconds, which its time is then known to exceed.
+PATIENCE = 100
 
 
 def state(count: int) -> np.ndarray:
@@ -75,6 +79,7 @@ def vector(frame: me.ReferenceFrame, entries: np.ndarray) -> me.Vector:
 
 
 if __name__ == "__main__":
+    signal.alarm(PATIENCE)
     start = time.perf_counter()
     efforts = {"ours": ours, "kane": kane}[sys.argv[1]](sys.argv[2])
     print(time.perf_counter() - start, *efforts)
