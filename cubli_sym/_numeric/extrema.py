@@ -147,7 +147,7 @@ def _refuse_poles(
 def _is_transient(evaluation: Evaluation, signal: sp.Expr, time: float) -> bool:
     """Say whether the states behind a signal were stepped through as fine a feature there."""
     close = np.abs(evaluation.mesh([signal]) - time) < 1e-7 * evaluation.end
-    return bool(evaluation.states([signal])) and np.count_nonzero(close) > 2
+    return bool(evaluation.states([signal]) and np.count_nonzero(close) > 2)
 
 
 def _kinks(

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import sympy as sp
+from numpy.typing import NDArray
 from numpy.polynomial import chebyshev
 
 from cubli_sym._algebra.symbols import parts_of
@@ -60,7 +61,7 @@ class _Omens:
     def expressions(self) -> tuple[sp.Expr, ...]:
         return (*self.arguments, *self.divisors, *self.levels)
 
-    def warn(self, values: Array, sizes: Array) -> Array:
+    def warn(self, values: Array, sizes: Array) -> NDArray[np.bool_]:
         """Say for each panel whether one of them comes near 0, for how much it changes there."""
         low, high = values.min(axis=1), values.max(axis=1)
         least = np.full(low.shape, _FEW_UNITS)
@@ -130,7 +131,7 @@ def _first_spans(mesh: Array) -> Array:
 
 def _unresolved(
     evaluation: Evaluation, expressions: tuple[sp.Expr, ...], panels: Panels, sizes: Array
-) -> Array:
+) -> NDArray[np.bool_]:
     """Say for each panel whether a series ends above both the tolerance and the rounding noise."""
     tails = np.abs(panels.series[:, -3:]).max(axis=1)
     wanted = _TOLERANCE * np.maximum(np.abs(panels.values).max(axis=1), _NEGLIGIBLE * sizes)
