@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 import sympy as sp
 
 import cubli_sym as cs
-from benchmarks.harness import Row, best_time
+from benchmarks.harness import Row, best_times
 
 t = sp.Symbol("t", real=True)
 m = sp.Symbol("m", positive=True)
@@ -42,11 +42,13 @@ def run(scale: int) -> Iterator[Row]:
         return
     orders = range(1, 4)
     expected: list[sp.Expr] = []
-    ours = best_time(lambda: gram_entries(cs.integrate, orders))
-    theirs = best_time(lambda: expected.extend(gram_entries(sp.integrate, orders)), warm_up=False)
+    ours, theirs = best_times(
+        lambda: gram_entries(cs.integrate, orders),
+        lambda: expected.extend(gram_entries(sp.integrate, orders)),
+    )
     for found, wanted in zip(gram_entries(cs.integrate, orders), expected, strict=False):
         for steepness in (sp.Rational(1, 100), 200):
             ratio = (found / wanted).subs(m, steepness).evalf(30)
             assert abs(ratio - 1) < 1e-20, (found, steepness)
     job = f"Ramp Gram matrix, n = 1 to {orders[-1]}, symbolic m"
-    yield Row(job, "sympy.integrate", ours, theirs, floor=50, aim=200)
+    yield Row(job, "`sympy.integrate`", ours, theirs, floor=50, aim=200)

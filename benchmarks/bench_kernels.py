@@ -19,7 +19,7 @@ import sympy as sp
 from scipy.special import ellipj
 
 import cubli_sym as cs
-from benchmarks.harness import Row, best_time
+from benchmarks.harness import Row, best_times
 from cubli_sym import cubli
 
 # Beyond these sizes the peers take minutes, or gigabytes.
@@ -97,13 +97,12 @@ def ramp_rows(count: int) -> Iterator[Row]:
     ]
     for name, peer, floor, aim in peers:
         np.testing.assert_allclose(kernel(times)[:, 0], peer(times), atol=1e-9)
-        ours, theirs = best_time(lambda: kernel(times)), best_time(lambda peer=peer: peer(times))
+        ours, theirs = best_times(lambda: kernel(times), lambda peer=peer: peer(times))
         yield Row(f"Ramp moment function, {count:,} times", name, ours, theirs, floor, aim)
-
-    def per_call(function):
-        return best_time(lambda: [function(0.1) for _ in range(1000)], budget=0.3) / 1000
-
-    yield Row("The same, one sample", "`sympy.lambdify`", per_call(kernel), per_call(plain))
+    ours, theirs = best_times(
+        *(lambda f=function: [f(0.1) for _ in range(1000)] for function in (kernel, plain))
+    )
+    yield Row("The same, one sample", "`sympy.lambdify`", ours / 1000, theirs / 1000)
 
 
 def elliptic_row(count: int) -> Row:
@@ -116,7 +115,7 @@ def elliptic_row(count: int) -> Row:
         return -2 * np.arcsin(k * ellipj((start - speed * times) / k, k * k)[0]) - np.pi / 8
 
     np.testing.assert_allclose(kernel(times)[:, 0], peer(), atol=1e-13)
-    ours, theirs = best_time(lambda: kernel(times)), best_time(peer)
+    ours, theirs = best_times(lambda: kernel(times), peer)
     return Row(
         f"Elliptic lift-up angle, {count:,} times", "`scipy.special.ellipj`", ours, theirs, 30, 100
     )

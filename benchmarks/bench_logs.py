@@ -9,19 +9,15 @@ from pathlib import Path
 import numpy as np
 
 import cubli_sym as cs
-from benchmarks.harness import Row, best_time
-
-
-def _once(job) -> float:
-    return best_time(job, budget=1e-9, warm_up=False)
+from benchmarks.harness import Row, time_once
 
 
 def _reading(job: str, peer: str, path: Path, table: np.ndarray, theirs) -> Row:
     results = []
-    seconds = [_once(lambda f=f: results.append(f(path))) for f in (cs.Samples.read, theirs)]
+    seconds = [time_once(lambda f=f: results.append(f(path))) for f in (cs.Samples.read, theirs)]
     np.testing.assert_equal(np.c_[results[0].time, results[0].array], table)
     np.testing.assert_equal(results[1], table)
-    return Row(f"read {len(table):,} rows of 5 columns, {job}", peer, *seconds)
+    return Row(f"Read {len(table):,} rows of 5 columns, {job}", peer, *seconds)
 
 
 def _with_commas(path: Path) -> np.ndarray:
@@ -36,18 +32,18 @@ def run(scale: float) -> Iterator[Row]:
     log = cs.Samples(table[:, 0], dict(zip("abcd", values.T, strict=True)))
     with tempfile.TemporaryDirectory() as folder:
         path, other = Path(folder, "log.csv"), Path(folder, "other.csv")
-        ours = _once(lambda: log.write(path))
-        theirs = _once(lambda: np.savetxt(other, table, fmt="%.17g", delimiter=","))
+        ours = time_once(lambda: log.write(path))
+        theirs = time_once(lambda: np.savetxt(other, table, fmt="%.17g", delimiter=","))
         np.testing.assert_equal(np.loadtxt(other, delimiter=","), table)
-        yield Row(f"write {count:,} rows of 5 columns", "numpy.savetxt", ours, theirs)
+        yield Row(f"Write {count:,} rows of 5 columns", "`numpy.savetxt`", ours, theirs)
 
         def plain(path: Path) -> np.ndarray:
             return np.loadtxt(path, delimiter=",", skiprows=1)
 
-        yield _reading("plain CSV", "numpy.loadtxt, told the dialect", path, table, plain)
+        yield _reading("plain CSV", "`numpy.loadtxt`, told the dialect", path, table, plain)
         other.write_text(path.read_text().replace(",", ";").replace(".", ","))
         yield _reading(
-            "decimal commas", "numpy.loadtxt on mended lines", other, table, _with_commas
+            "decimal commas", "`numpy.loadtxt` on mended lines", other, table, _with_commas
         )
 
         def gappy(path: Path) -> np.ndarray:
@@ -56,4 +52,4 @@ def run(scale: float) -> Iterator[Row]:
         table[::7, 2] = np.nan
         cs.Samples(table[:, 0], dict(zip("abcd", table[:, 1:].T, strict=True))).write(path)
         path.write_text(path.read_text().replace("nan", ""))
-        yield _reading("empty cells", "numpy.genfromtxt", path, table, gappy)
+        yield _reading("empty cells", "`numpy.genfromtxt`", path, table, gappy)

@@ -9,7 +9,6 @@ import signal
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -19,7 +18,7 @@ import pinocchio
 
 import cubli_sym as cs
 from benchmarks.first_result import PATIENCE, joint_motion
-from benchmarks.harness import Row, best_time
+from benchmarks.harness import Row, best_times
 from cubli_sym import multibody as mb
 
 SAMPLES = 100_000
@@ -52,23 +51,25 @@ def joint_efforts(name: str, count: int) -> Iterator[Row]:
     order = [model.joints[model.getJointId(joint)].idx_v for joint in robot.joints]
     states = np.random.default_rng(0).uniform(-2, 2, (3, count, model.nv))
     q, qd, qdd = (np.ascontiguousarray(x[:, order]) for x in states)
-    found = robot.joint_efforts(q, qd, qdd, passive=False)
-    ours = best_time(lambda: robot.joint_efforts(q, qd, qdd, passive=False))
     job = f"`joint_efforts`, {name}, {count:,} samples"
 
+    def ours() -> np.ndarray:
+        return robot.joint_efforts(q, qd, qdd, passive=False)
+
+    found = ours()
     pool, efforts = pinocchio.ModelPool(model, 1), np.empty((count, model.nv))
     columns = [x.T for x in (*states, efforts)]
-    theirs = best_time(lambda: pinocchio.rneaInParallel(1, pool, *columns), warm_up=False)
+    seconds = best_times(ours, lambda: pinocchio.rneaInParallel(1, pool, *columns))
     np.testing.assert_allclose(found, efforts[:, order], rtol=0, atol=1e-10)
-    yield Row(job, "Pinocchio `rneaInParallel`", ours, theirs, *ROBOTS[name][1:])
+    yield Row(job, "Pinocchio `rneaInParallel`", *seconds, *ROBOTS[name][1:])
 
     efforts[:] = 0
     with tempfile.TemporaryDirectory() as folder:
         rows = generated_c(model, Path(folder))
         addresses = [ctypes.c_void_p(x.ctypes.data) for x in (*states, efforts)]
-        theirs = best_time(lambda: rows(ctypes.c_long(count), *addresses))
+        seconds = best_times(ours, lambda: rows(ctypes.c_long(count), *addresses))
     np.testing.assert_allclose(found, efforts[:, order], rtol=0, atol=1e-10)
-    yield Row(job, "CasADi's generated C", ours, theirs, 5, 10)
+    yield Row(job, "CasADi's generated C", *seconds, 5, 10)
 
 
 def traced_rnea(model: pinocchio.Model, q: casadi.SX, qd: casadi.SX, qdd: casadi.SX) -> casadi.SX:
@@ -162,14 +163,11 @@ def overactuated_loop(count: int) -> Row:
     motion = {"R2_pendulum": "0.3 + 0.6*cos(pi*t)", "T3_slider": "0.2 + 0.1*sin(4*pi*t)"}
     kernel = system.invert(cs.Trajectory(motion, duration=2)).compile(system.inputs)
     times = np.linspace(0, 2, count)
-    start = time.perf_counter()
-    expected = numpy_loop(times)
-    theirs = time.perf_counter() - start
-    np.testing.assert_allclose(kernel(times), expected, rtol=0, atol=1e-8)
+    found, expected = kernel(times), []
+    seconds = best_times(lambda: kernel(times), lambda: expected.append(numpy_loop(times)))
+    np.testing.assert_allclose(found, expected[0], rtol=0, atol=1e-8)
     job = f"Tutorial case 4, overactuated, {count:,} samples"
-    return Row(
-        job, "a NumPy loop over the samples", best_time(lambda: kernel(times)), theirs, 100, 500
-    )
+    return Row(job, "a NumPy loop over the samples", *seconds, 100, 500)
 
 
 def numpy_loop(times: np.ndarray) -> np.ndarray:

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Iterator
 
 import numpy as np
 from scipy import signal
 
 import cubli_sym as cs
-from benchmarks.harness import Row, best_time
+from benchmarks.harness import Row, best_times
 
 VALUES = {"K": 10.0, "a": 1.0, "b": 1.0, "c": 1.0}
 LAG = 1e-4
@@ -50,9 +49,6 @@ def run(scale: int) -> Iterator[Row]:
     ours = [sampled(inverse)["u"], *(by[f"d(u)/d({name})"] for name in VALUES)]
     np.testing.assert_allclose(np.transpose(ours), theirs(), rtol=0, atol=1e-7)
     del by, ours
-    peer = best_time(theirs, warm_up=False)
-    jobs = {"four sensitivities": [slopes], "inverse and four sensitivities": [inverse, slopes]}
-    for job, motions in jobs.items():
-        seconds = sum(best_time(functools.partial(sampled, motion)) for motion in motions)
-        title = f"SISO {job}, {len(times):,} samples"
-        yield Row(title, "one scipy.signal.lsim of all five", seconds, peer, floor=200, aim=500)
+    seconds = best_times(lambda: (sampled(inverse), sampled(slopes)), theirs)
+    job = f"SISO inverse and four sensitivities, {len(times):,} samples"
+    yield Row(job, "one `scipy.signal.lsim` of all five", *seconds, floor=200, aim=500)

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.integrate import solve_ivp
 
 import cubli_sym as cs
-from benchmarks.harness import Row, best_time
+from benchmarks.harness import Row, best_times
 from cubli_sym import cubli
 
 ALPHA = 71.604
@@ -51,7 +51,6 @@ def run(scale: int) -> Iterator[Row]:
     job = f"{len(alphas):,} forward lift-ups to 1e-10"
     for peer in (looped, stacked):
         np.testing.assert_allclose(ours(), peer(alphas), rtol=0, atol=1e-8)
-    seconds = best_time(ours)
-    loop = best_time(lambda: looped(alphas), warm_up=False)
-    yield Row(job, "solve_ivp (DOP853) in a loop", seconds, loop, floor=300, aim=1500)
-    yield Row(job, "one stacked solve_ivp (DOP853)", seconds, best_time(lambda: stacked(alphas)))
+    seconds, loop, stack = best_times(ours, lambda: looped(alphas), lambda: stacked(alphas))
+    yield Row(job, "`solve_ivp` (DOP853) in a loop", seconds, loop, floor=300, aim=1500)
+    yield Row(job, "one stacked `solve_ivp` (DOP853)", seconds, stack)

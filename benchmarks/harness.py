@@ -6,6 +6,11 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
+TURNS = 5
+SECONDS_A_TURN = 0.3
+#: A job that has had this long gets no further turn.
+MOST_SECONDS = 20
+
 
 @dataclass(frozen=True)
 class Row:
@@ -23,16 +28,21 @@ class Row:
         return self.theirs / self.ours
 
 
-def best_time(job: Callable[[], object], *, budget: float = 1.0, warm_up: bool = True) -> float:
-    """Return the shortest time of the runs that fit into `budget` seconds; at least one runs."""
-    if warm_up:
-        job()
-    times: list[float] = []
-    while sum(times) < budget and len(times) < 10_000:
-        start = time.perf_counter()
-        job()
-        times.append(time.perf_counter() - start)
-    return min(times)
+def best_times(*jobs: Callable[[], object]) -> list[float]:
+    """Return the shortest time of each job. They take turns, so that a slow spell hits them all."""
+    times: list[list[float]] = [[] for _ in jobs]
+    for _ in range(TURNS):
+        for job, taken in zip(jobs, times, strict=True):
+            until = time.perf_counter() + SECONDS_A_TURN
+            while time.perf_counter() < until and sum(taken) < MOST_SECONDS:
+                taken.append(time_once(job))
+    return [min(taken) for taken in times]
+
+
+def time_once(job: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    job()
+    return time.perf_counter() - start
 
 
 def duration_text(seconds: float) -> str:
