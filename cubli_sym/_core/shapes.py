@@ -17,7 +17,7 @@ from cubli_sym._errors import InputError, ModelError
 
 MOST_DEGREE = 101
 # Written in powers of xi, a longer factor of a Hermite polynomial would cancel near xi = 1.
-_MOST_EXPANDED_DEGREE = 4
+_MOST_EXPANDED_DEGREE = 2
 
 
 def hermite(

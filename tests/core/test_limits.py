@@ -19,9 +19,12 @@ def test_a_peak_between_grid_points_is_found_to_rounding():
     assert (peaks.min, peaks.t_min) == (0, 0)
 
 
-def test_a_flat_approach_peaks_at_the_end_itself():
-    peaks = signal(ansatz.hermite(0, 1, degree=9), 2).extrema("x")
+@pytest.mark.parametrize("degree", [7, 9, 11])
+def test_a_flat_approach_peaks_at_the_end_itself(degree):
+    rise = signal(ansatz.hermite(0, 1, degree=degree), 2)
+    peaks = rise.extrema("x")
     assert (peaks.t_min, peaks.t_max) == (0, 2)
+    assert abs(rise.sample(np.linspace(2 - 1e-6, 2, 1000))["x"] - 1).max() < 2e-15
 
 
 def test_an_expression_of_signals_has_extrema():
