@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
@@ -10,7 +11,7 @@ from cubli_sym._codegen.llvm_body import RARELY, Body
 from cubli_sym._codegen.plan import Plan, Stage
 
 _WIDEST_TILE = 4
-_LEAST_PREFETCHED_COLUMNS = 16
+_PREFETCHED_AHEAD = 512
 _CACHE_LINE_DOUBLES = 8
 
 
@@ -57,6 +58,37 @@ def rows_module(plan: Plan, lanes: int, groups: Sequence[int] | None = None) -> 
     return body.module(f"i64 @entry(i64 %n, {pointers})")
 
 
+def transposed_module(plan: Plan, lanes: int) -> str:
+    """``int64 entry(int64 n, double* t, double* in, double* work, double* out, int64 gap)``
+
+    ``in`` has the shape (inputs, n), and each output starts `gap` entries after the one before.
+    One that is always zero is not written. The result is 0 unless a row fails or is not finite.
+    """
+    body = Body(plan.sample.schedule, lanes, len(plan.prepare.results))
+    body.line("%status = inttoptr i64 0 to ptr")
+
+    def load() -> None:
+        if plan.reads_time:
+            _move_rows(body, "%times", "%time", 1, inward=True)
+        if plan.inputs:
+            with _counting(body, plan.inputs) as i:
+                _move_column(body, "%inputs", "%n", "%in", i, inward=True)
+
+    def store() -> None:
+        zeros = [result.is_zero for result in plan.sample.results]
+        for is_zero, run in itertools.groupby(range(len(zeros)), zeros.__getitem__):
+            first, *others = run
+            if not is_zero:
+                with _counting(body, 1 + len(others)) as i:
+                    column = body.emit(f"add i64 {i}, {first}")
+                    _require_finite(body, column)
+                    _move_column(body, "%outputs", "%gap", "%out", column, inward=False)
+
+    _blocks(body, plan, load, store)
+    pointers = "ptr %times, ptr %inputs, ptr noalias readonly %work, ptr %outputs"
+    return body.module(f"i64 @entry(i64 %n, {pointers}, i64 %gap)")
+
+
 def columns_module(plan: Plan, lanes: int) -> str:
     """``int64 entry(int64 n, int64 gap, int64* in, double* work, double* out, int32* status)``
 
@@ -81,9 +113,7 @@ def columns_module(plan: Plan, lanes: int) -> str:
 
     def store() -> None:
         with _counting(body, len(plan.sample.results)) as i:
-            array = _offset(body, "%outputs", body.emit(f"mul i64 {i}, %gap"))
-            vector = _offset(body, "%out", body.emit(f"mul i64 {i}, {lanes}"))
-            _move_rows(body, array, vector, 1, inward=False)
+            _move_column(body, "%outputs", "%gap", "%out", i, inward=False)
 
     _blocks(body, plan, load, store if plan.sample.results else lambda: None)
     pointers = "ptr %inputs, ptr noalias readonly %work, ptr %outputs, ptr %status"
@@ -155,6 +185,15 @@ def _report(body: Body, stage: Stage) -> None:
                 body.line(f"store i32 {code}, ptr {place}")
 
 
+def _require_finite(body: Body, column: str) -> None:
+    place = _offset(body, "%out", body.emit(f"mul i64 {column}, {body.lanes}"))
+    value = body.emit(f"load {body.reals}, ptr {place}, align 8")
+    residue = body.emit(f"fsub {body.reals} {value}, {value}")
+    broken = body.emit(f"fcmp uno {body.reals} {residue}, {residue}")
+    with _only_if(body, body.anywhere(broken), rare=True):
+        body.line("store i64 1, ptr %failures")
+
+
 def _move_rows(body: Body, array: str, vectors: str, columns: int, *, inward: bool) -> None:
     """Transpose between the current rows of a row-major array and a vector for each column."""
     if not columns:
@@ -170,14 +209,23 @@ def _move_rows(body: Body, array: str, vectors: str, columns: int, *, inward: bo
         column = body.emit(f"select i1 {fits}, i64 {at}, i64 {columns - width}")
         vector = _offset(body, vectors, body.emit(f"mul i64 {column}, {body.lanes}"))
         _move_tile(body, _offset(body, rows, column), columns, vector, width, inward=inward)
-    if columns >= _LEAST_PREFETCHED_COLUMNS:
-        _prefetch(body, _offset(body, rows, columns * body.lanes), columns, inward=inward)
+    _prefetch(body, rows, columns * body.lanes, inward=inward)
 
 
-def _prefetch(body: Body, rows: str, columns: int, *, inward: bool) -> None:
-    """Ask for the next rows: the processor does not foresee the tiles' order in wide ones."""
+def _move_column(
+    body: Body, array: str, gap: str, vectors: str, column: str, *, inward: bool
+) -> None:
+    """The same for one column of an array whose columns are contiguous and `gap` entries apart."""
+    first = _offset(body, array, body.emit(f"mul i64 {column}, {gap}"))
+    vector = _offset(body, vectors, body.emit(f"mul i64 {column}, {body.lanes}"))
+    _move_rows(body, first, vector, 1, inward=inward)
+
+
+def _prefetch(body: Body, current: str, size: int, *, inward: bool) -> None:
+    """Ask for as many entries further on: left to itself, the processor waits for memory."""
     body.helpers["prefetch"] = "declare void @llvm.prefetch.p0(ptr, i32, i32, i32)"
-    with _counting(body, columns * body.lanes, _CACHE_LINE_DOUBLES) as at:
+    rows = _offset(body, current, max(size, _PREFETCHED_AHEAD))
+    with _counting(body, size, _CACHE_LINE_DOUBLES) as at:
         place = _offset(body, rows, at)
         body.line(f"call void @llvm.prefetch.p0(ptr {place}, i32 {int(not inward)}, i32 2, i32 1)")
 

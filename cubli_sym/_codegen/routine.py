@@ -82,6 +82,10 @@ class Routine:
         return self._compiled(llvm_entries.rows_module(self._plan, self._lanes))
 
     @functools.cached_property
+    def transposed_address(self) -> int:
+        return self._compiled(llvm_entries.transposed_module(self._plan, self._lanes))
+
+    @functools.cached_property
     def point(self) -> Callable[..., int]:
         return POINT(self.point_address)
 

@@ -120,7 +120,8 @@ def _fastest(evaluation: Evaluation, program: Program, states: tuple[sp.Symbol, 
 
     fastest = 0.0
     for block in blocks:
-        entries = np.array([complex(x) for x in at_point(linearised, list(block), value_of)])
+        numbers = at_point(linearised, list(block), value_of)
+        entries = np.array([float(x) if x.is_Rational else complex(x) for x in numbers])
         if np.isfinite(entries).all():
             fastest = max(fastest, np.abs(np.linalg.eigvals(entries.reshape(block.shape))).max())
     return fastest

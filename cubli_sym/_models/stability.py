@@ -120,6 +120,8 @@ def jacobian_blocks(
 
 def growing_mode(matrix: sp.MatrixBase) -> complex | None:
     """Return the rightmost eigenvalue of a matrix of numbers, if it is in the right half plane."""
+    if matrix.shape == (1, 1):
+        return complex(matrix[0]) if rounded(matrix[0]) > 0 else None
     exact = DomainMatrix.from_Matrix(matrix.applyfunc(rounded)).convert_to(sp.QQ)
     return unstable_root(sp.Poly(exact.charpoly(), LAPLACE, domain=sp.QQ))
 

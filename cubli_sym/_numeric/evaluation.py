@@ -136,9 +136,9 @@ class Evaluation:
         states = self.states(outputs)
         given, path = self._readings(outputs) if states else ((), None)
         bound = self.bind(outputs, given)
+        if path and (found := path.through(bound, instants, len(outputs))) is not None:
+            return found
         result = np.empty((len(instants), len(outputs)))
-        if path and path.feed(bound, instants, result):
-            return result
         size = _CHUNK if states else max(len(instants), 1)
         for start in range(0, len(instants), size):
             chunk, rows = instants[start : start + size], result[start : start + size]

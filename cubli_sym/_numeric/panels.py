@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 import sympy as sp
-from numpy.typing import NDArray
 from numpy.polynomial import chebyshev
+from numpy.typing import NDArray
 
 from cubli_sym._algebra.symbols import parts_of
 from cubli_sym._errors import NumericalError

@@ -184,14 +184,17 @@ def test_samples_do_not_depend_on_their_company_or_order():
     assert np.array_equal(path(times)[::997], [path([time])[0] for time in times[::997]])
 
 
-def test_a_path_feeds_a_routine_and_reports_what_is_not_finite():
+@pytest.mark.parametrize("count", [1, 63, 1001, 140_001])
+def test_a_path_feeds_a_routine_and_reports_what_is_not_finite(count):
     states = (state(x, sp.cos(t)),)
     evaluation = Evaluation(Program(states), {}, sp.S(4))
-    path, bound = solve_states(evaluation, states), evaluation.bind([sp.sqrt(x), t], [x])
-    times, out = np.linspace(0.1, 3, 1001), np.empty((1001, 2))
-    assert path.feed(bound, times, out)
-    np.testing.assert_allclose(out, np.c_[np.sqrt(np.sin(times)), times], rtol=1e-13)
-    assert not path.feed(bound, np.append(times[1:], 4.0), out)
+    outputs = [sp.S.Zero, sp.sqrt(x), t, sp.S.Zero, sp.S(3)]
+    path, bound = solve_states(evaluation, states), evaluation.bind(outputs, [x])
+    ordered = np.linspace(0.1, 3, count)
+    for times in (ordered, np.random.default_rng(0).permutation(ordered)):
+        expected = np.c_[0 * times, np.sqrt(np.sin(times)), times, 0 * times, 3 + 0 * times]
+        np.testing.assert_allclose(path.through(bound, times, 5), expected, rtol=1e-13)
+    assert path.through(bound, np.append(ordered[1:], 4.0), 5) is None
 
 
 def test_a_stiff_nonlinear_motion_takes_few_steps():

@@ -25,6 +25,10 @@ _RUNNING, _ARRIVED, _BROKEN = range(3)
 _TAYLOR_TERMS = 16
 _DEGREES = np.arange(FORCING_TERMS)
 _BINOMIALS = np.array([[math.comb(k, j) for k in _DEGREES] for j in _DEGREES], dtype=np.float64)
+_EXP_WEIGHTS = np.array([1 / math.factorial(order) for order in range(1, _TAYLOR_TERMS)])
+_RESPONSE_WEIGHTS = np.array(
+    [[1 / math.perm(k + order, order) for k in _DEGREES] for order in range(1, _TAYLOR_TERMS)]
+)
 _CLOCK = np.dtype([("time", np.float64), *((x, np.int64) for x in ("piece", "rung", "pieces"))])
 
 
@@ -102,28 +106,29 @@ def _ladder(matrix: Array, driven: NDArray[np.intp], lengths: Array) -> Array:
     For the time d to each node it carries exp(A d) - I, which keeps the digits of slow modes, and
     the responses to (t/d)**k in each driven rate.
     """
-    count = len(matrix)
-    times = lengths[0] * NODES[1:, np.newaxis, np.newaxis]
-    power = np.broadcast_to(np.eye(count), (TERMS - 1, count, count))
-    growth = np.zeros_like(power)
-    # Many small products: BLAS would wake its threads for large ones, which costs more.
-    responses = np.zeros((FORCING_TERMS, TERMS - 1, count, len(driven)))
-    degrees = _DEGREES.reshape(-1, 1, 1, 1)
-    weights = 1 / (degrees + 1.0)
-    for order in range(1, _TAYLOR_TERMS):
-        responses += weights * (times * power[..., driven])
-        power = power @ (times * matrix)
-        growth += power / math.factorial(order)
-        weights = weights / (degrees + order + 1)
+    count, nodes = len(matrix), NODES[1:, np.newaxis, np.newaxis]
+    times = lengths[0] * nodes
+    powers = [np.broadcast_to(np.eye(count), (TERMS - 1, count, count))]
+    scaled = times * matrix
+    for _ in range(1, _TAYLOR_TERMS):
+        powers.append(powers[-1] @ scaled)
+    terms = np.array(powers)
+    growth = np.einsum("o,o...->...", _EXP_WEIGHTS, terms[1:])
+    # The last axis runs over k. Products stay small: BLAS would wake its threads for large ones.
+    responses = np.moveaxis(times * terms[:-1, ..., driven], 0, -1) @ _RESPONSE_WEIGHTS
 
-    shares, halves = NODES[1:, np.newaxis, np.newaxis] ** degrees, 0.5**degrees
+    shares, halves = nodes[..., np.newaxis] ** _DEGREES, 0.5**_DEGREES
     values = np.empty((len(lengths), count + FORCING_TERMS * len(driven), TERMS - 1, count))
     with np.errstate(over="ignore", invalid="ignore"):
         for rung in values:
             rung[:count] = growth.transpose(2, 0, 1)
-            rung[count:] = (responses * shares).transpose(0, 3, 1, 2).reshape(-1, TERMS - 1, count)
-            shifted = np.einsum("jk,j...->k...", _BINOMIALS, responses)
-            responses = (responses + growth @ responses + shifted) * halves
+            rung[count:] = (responses * shares).transpose(3, 2, 0, 1).reshape(-1, TERMS - 1, count)
+            flat = responses.reshape(TERMS - 1, count, -1)
+            shifted = responses.reshape(TERMS - 1, -1, FORCING_TERMS) @ _BINOMIALS
+            responses = (flat + growth @ flat + shifted.reshape(flat.shape)).reshape(
+                responses.shape
+            )
+            responses *= halves
             growth = 2 * growth + growth @ growth
         return (FROM_VALUES[:, 1:] @ values).reshape(len(lengths), -1, TERMS * count)
 

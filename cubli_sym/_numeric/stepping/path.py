@@ -10,14 +10,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cubli_sym._codegen import threads
+from cubli_sym._codegen.arrays import address
 from cubli_sym._numeric.stepping.chebyshev import NODES, TO_POWERS, series_of
-from cubli_sym._numeric.stepping.loops import Array, Compiled, call_batch, part
+from cubli_sym._numeric.stepping.loops import Array, Compiled, call_transposed, part
 from cubli_sym._numeric.stepping.vectors import BLOCK, horner_across, horner_along
 
 if TYPE_CHECKING:
     from cubli_sym._numeric.evaluation import Bound
 
-_ROWS = 256
+# No power of two, at which the states would contend for the same sets of the cache.
+_ROWS = 9 * BLOCK
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,26 +34,36 @@ class Path:
     coefficients: Array
 
     def __call__(self, times: ArrayLike) -> Array:
-        """Return the states, of shape (times, states)."""
-        flat = _fixed(times)
-        out = np.empty((len(flat), self.coefficients.shape[2]))
-        _sample(self.mesh, self.spans, self.coefficients, flat, out, 0, np.empty(0), out)
-        return out
-
-    def feed(self, bound: Bound, times: Array, out: Array) -> bool:
-        """Fill `out` from a routine that reads the states, which never leave the first cache.
-
-        Return whether every row succeeded and is finite.
-        """
-        flat, address = _fixed(times), bound.routine.batch_address
+        """Return the states, of shape (times, states) and column-major."""
+        flat, nothing = _fixed(times), np.empty(0)
+        out = np.empty((self.coefficients.shape[2], len(flat)))
         pieces = self.mesh, self.spans, self.coefficients
+        _sample(*pieces, flat, out.reshape(-1), 0, nothing, nothing, 0)
+        return out.T
+
+    def through(self, bound: Bound, times: Array, outputs: int) -> Array | None:
+        """Return likewise the outputs of a routine that reads the states, unless one is not finite.
+
+        The states never leave the first cache. An output that is zero, as many sensitivities are,
+        is never written, so it takes up no memory.
+        """
+        flat, entry = _fixed(times), bound.routine.transposed_address
+        pieces = self.mesh, self.spans, self.coefficients
+        out = _aligned_zeros(outputs * len(flat))
 
         def fails(start: int, stop: int) -> bool:
-            states = np.empty((_ROWS, self.coefficients.shape[2]))
-            return _sample(*pieces, flat[start:stop], states, address, bound.work, out[start:stop])
+            states, rest = _aligned_zeros(_ROWS * self.coefficients.shape[2]), out[start:]
+            return _sample(*pieces, flat[start:stop], states, entry, bound.work, rest, len(flat))
 
         length = threads.piece_length(bound.routine.operations + self.coefficients[0].size)
-        return threads.first_failing(len(flat), length, fails) is None
+        failed = threads.first_failing(len(flat), length, fails)
+        return out.reshape(outputs, len(flat)).T if failed is None else None
+
+
+def _aligned_zeros(count: int) -> Array:
+    """Start on a cache line, since a vector that straddles two costs twice as much to move."""
+    room = np.zeros(count + 7)
+    return room[-address(room) % 64 // 8 :][:count]
 
 
 def _fixed(times: ArrayLike) -> Array:
@@ -113,7 +125,7 @@ class Pieces:
 def _states(
     mesh: Array, spans: Array, coefficients: Array, times: Array, out: Array, piece: int
 ) -> int:
-    """Fill `out`, trying the given piece first, and return the last piece."""
+    """Fill `out` state after state, trying the given piece first, and return the last piece."""
     row = 0
     while row < len(times):
         if not mesh[piece] <= times[row] < mesh[piece + 1]:
@@ -131,10 +143,10 @@ def _states(
                 within += (start <= rest[i]) & (rest[i] < stop)
         # The two ways give the same bits.
         if within == BLOCK:
-            horner_along(coefficients[piece], rest, out[row], start, pace)
+            horner_along(coefficients[piece], rest, out[row:], len(times), start, pace)
             row += BLOCK
         else:
-            horner_across(coefficients[piece], (rest[0] - start) * pace, out[row])
+            horner_across(coefficients[piece], (rest[0] - start) * pace, out[row:], len(times))
             row += 1
     return piece
 
@@ -149,16 +161,14 @@ def _sample(
     address: int,
     work: Array,
     out: Array,
+    gap: int,
 ) -> bool:
     """Fill `states` time and again for the routine at `address`, if any; say whether it failed."""
     piece, failed, start = np.int64(0), False, 0
     while start < len(times):
-        some = times[start : start + len(states)]
+        some = times[start : start + len(states) // coefficients.shape[2]]
         piece = _states(mesh, spans, coefficients, some, states, piece)
         if address:
-            rows = out[start : start + len(some)]
-            failed |= call_batch(address, some, states, work, rows) > 0
-            for i in range(rows.size):
-                failed |= not abs(rows.flat[i]) < np.inf
+            failed |= call_transposed(address, some, states, work, out[start:], gap) > 0
         start += len(some)
     return failed

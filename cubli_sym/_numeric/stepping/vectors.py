@@ -11,9 +11,11 @@ from llvmlite import ir
 from numba.core import cgutils
 from numba.extending import intrinsic, overload
 
+from cubli_sym._codegen.machine import register_lanes
 from cubli_sym._numeric.stepping.loops import OPTIONS, Array
 
-BLOCK = 32
+#: Eight registers keep the multipliers busy through a chain of dependent operations.
+BLOCK = 8 * register_lanes()
 _INDEX, _WORD, _REAL = ir.IntType(64), ir.IntType(32), ir.DoubleType()
 
 
@@ -51,8 +53,8 @@ def _combine(_: Any, out: Any, weights: Any, rows: Any, scale: Any) -> Any:
 
 
 @intrinsic
-def horner_across(_: Any, coefficients: Any, place: Any, out: Any) -> Any:
-    """Write the (terms, columns) polynomial at one place to `out`, with columns in the lanes."""
+def horner_across(_: Any, coefficients: Any, place: Any, out: Any, gap: Any) -> Any:
+    """Write a (terms, columns) polynomial at one place, with the columns `gap` apart in `out`."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
         source, out = _arrays(context, builder, signature.args[::2], values[::2])
@@ -60,36 +62,35 @@ def horner_across(_: Any, coefficients: Any, place: Any, out: Any) -> Any:
         strips = _Strips(builder, 8, width)
         with strips.each():
             total = strips.horner(terms, strips.spread(values[1]), lambda k: strips.load(source, k))
-            strips.store(total, out, _INDEX(0))
+            strips.scatter(total, out, values[3])
 
-    return numba.void(coefficients, place, out), emit
+    return numba.void(coefficients, place, out, gap), emit
 
 
 @intrinsic
-def horner_along(_: Any, coefficients: Any, times: Any, out: Any, start: Any, pace: Any) -> Any:
-    """Write `BLOCK` rows of the same at ``(times - start)*pace``, with the times in the lanes."""
+def horner_along(
+    _: Any, coefficients: Any, times: Any, out: Any, gap: Any, start: Any, pace: Any
+) -> Any:
+    """Write the same at `BLOCK` places ``(times - start)*pace``, with the times in the lanes."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
         source, times, out = _arrays(context, builder, signature.args[:3], values[:3])
         terms, width = cgutils.unpack_tuple(builder, source.shape)
         strip = _Strips(builder, BLOCK, _INDEX(BLOCK))
 
-        def entry(array: Any, row: Any, column: Any) -> Any:
-            return builder.gep(array.data, [builder.add(builder.mul(row, width), column)])
+        def coefficient(term: Any, column: Any) -> Any:
+            place = builder.add(builder.mul(term, width), column)
+            return strip.spread(builder.load(builder.gep(source.data, [place])))
 
         with strip.each():
-            offsets = builder.fsub(strip.load(times, _INDEX(0)), strip.spread(values[3]))
-            places = builder.fmul(offsets, strip.spread(values[4]))
+            offsets = builder.fsub(strip.load(times, _INDEX(0)), strip.spread(values[4]))
+            places = builder.fmul(offsets, strip.spread(values[5]))
             with cgutils.for_range(builder, width) as loop:
-                total = strip.horner(
-                    terms,
-                    places,
-                    lambda k: strip.spread(builder.load(entry(source, k, loop.index))),
-                )
-                for row in map(_INDEX, range(BLOCK)):
-                    builder.store(builder.extract_element(total, row), entry(out, row, loop.index))
+                total = strip.horner(terms, places, lambda k: coefficient(k, loop.index))
+                first = builder.gep(out.data, [builder.mul(loop.index, values[3])])
+                builder.store(total, builder.bitcast(first, total.type.as_pointer()), align=8)
 
-    return numba.void(coefficients, times, out, start, pace), emit
+    return numba.void(coefficients, times, out, gap, start, pace), emit
 
 
 def _arrays(context: Any, builder: Any, kinds: Sequence[Any], values: Sequence[Any]) -> list[Any]:
@@ -130,6 +131,16 @@ class _Strips:
     def store(self, value: Any, array: Any, row: Any) -> None:
         arguments = value, self._address(array, row), _WORD(8), self._inside
         self._call(f"masked.store.v{self._lanes}f64.p0", ir.VoidType(), *arguments)
+
+    def scatter(self, value: Any, array: Any, gap: Any) -> None:
+        builder = self._builder
+        left = builder.sub(self._width, self._column)
+        most = _INDEX(self._lanes)
+        count = builder.select(builder.icmp_signed("<", left, most), left, most)
+        with cgutils.for_range(builder, count) as loop:
+            place = builder.mul(builder.add(self._column, loop.index), gap)
+            entry = builder.extract_element(value, loop.index)
+            builder.store(entry, builder.gep(array.data, [place]))
 
     def horner(self, terms: Any, places: Any, coefficient: Callable[[Any], Any]) -> Any:
         builder, total = self._builder, self.variable()
