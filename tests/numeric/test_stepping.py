@@ -243,10 +243,17 @@ def test_a_pole_of_the_state_is_refused_where_it_is_first_met():
         solved(3, state(x, -1 / x, 1))
 
 
-@both_ways
-def test_a_removable_singularity_is_integrated(route):
-    path = solved(20, *route(state(x, sp.sin(t - 10) / (t - 10))))
-    assert path([20.0])[0, 0] == pytest.approx(2 * scipy.special.sici(10)[0], rel=1e-11)
+@pytest.mark.parametrize(
+    "others",
+    [(), (state(w, -(w**3)),), (state(w, -(10**7) * (w**3 + w - sp.cos(t))),)],
+    ids=["linear", "nonlinear", "stiff"],
+)
+def test_a_removable_singularity_is_integrated_wherever_it_lies(others):
+    states = (state(x, sp.sin(t - v) / (t - v)), *others)
+    for place in np.r_[10, np.random.default_rng(0).uniform(1, 19, 12)]:
+        path = solve_states(Evaluation(Program(states), {v: place}, sp.S(20)), states)
+        expected = scipy.special.sici([place, 20 - place])[0].sum()
+        assert path([20.0])[0, 0] == pytest.approx(expected, rel=1e-11)
 
 
 def test_smoothed_friction_sticks():

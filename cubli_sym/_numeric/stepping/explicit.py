@@ -19,6 +19,7 @@ from cubli_sym._numeric.stepping.field import (
     inside,
     least_step,
     note_leap,
+    sidestep,
 )
 from cubli_sym._numeric.stepping.levels import is_crossed, is_near
 from cubli_sym._numeric.stepping.loops import EPSILON, Array, Loop, call_batch, call_point, part
@@ -169,8 +170,19 @@ def _stages(
         combine(run.trial, _STAGES[stage], run.stages, step)
         for i in range(len(run.trial)):
             run.trial[i] = run.state[i] + (run.trial[i] + run.carry[i])
-        failed += _stage(run, stage, min(max(time + _NODES[stage] * step, low), high))
+        node = min(max(time + _NODES[stage] * step, low), high)
+        failed += _stage(run, stage, node)
+        if step <= 1.1 * least_step(time, run.end) and not _is_finite(run.stages[stage]):
+            failed += _stage(run, stage, node + sidestep(node, run.end))
     return failed
+
+
+@part
+def _is_finite(numbers: Array) -> bool:
+    total = 0.0
+    for number in numbers:
+        total += number
+    return abs(total) < np.inf
 
 
 @part

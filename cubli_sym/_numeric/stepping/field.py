@@ -139,6 +139,12 @@ def least_step(time: Numbers, end: float) -> Numbers:
 
 
 @part
+def sidestep(time: Numbers, end: float) -> Numbers:
+    """Return how far to move a node that has hit the one bad point of ``sin(t - 1)/(t - 1)``."""
+    return least_step(time, end) / 8
+
+
+@part
 def inside(before: Numbers, stop: Numbers, end: float) -> tuple[Numbers, Numbers]:
     """Return the range of times at which the rates are surely those between two stops."""
     return before + least_step(before, end) / 4, stop - least_step(stop, end) / 4

@@ -15,6 +15,7 @@ from cubli_sym._numeric.stepping.field import (
     Field,
     inside,
     least_step,
+    sidestep,
 )
 from cubli_sym._numeric.stepping.levels import is_crossed, is_near
 from cubli_sym._numeric.stepping.loops import EPSILON, Array
@@ -111,8 +112,7 @@ def _sampled(field: Field, times: Array) -> Array:
     values = field(times, np.zeros((times.size, field.count)))
     broken = ~np.isfinite(values[..., : field.count]).all(axis=-1)
     if broken.any():
-        # A node may have hit the one bad point of something like sin(t - 1)/(t - 1).
-        times = times + broken * least_step(times, field.end) / 8
+        times = times + broken * sidestep(times, field.end)
         values = field(times, np.zeros((times.size, field.count)))
         broken = ~np.isfinite(values[..., : field.count]).all(axis=-1)
     if broken.any():

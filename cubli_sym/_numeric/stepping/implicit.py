@@ -23,6 +23,7 @@ from cubli_sym._numeric.stepping.field import (
     inside,
     least_step,
     note_leap,
+    sidestep,
 )
 from cubli_sym._numeric.stepping.levels import is_crossed, is_near
 from cubli_sym._numeric.stepping.loops import EPSILON, Array
@@ -96,6 +97,10 @@ class Implicit:
         step = after - time
         low, high = inside(before, stop, field.end)
         times = np.clip(time + step * _NODES, low, high)
+        leaps = step <= 1.1 * least
+        if leaps:
+            rates = field(times, np.tile(self.states, (len(times), 1)))
+            times += ~np.isfinite(rates).all(axis=1) * sidestep(times, field.end)
         increments, allowed, missing, levels = self._collocate(times, step)
 
         series = _TO_SERIES @ increments
@@ -103,7 +108,6 @@ class Implicit:
         error = float(np.nan_to_num(np.max(loss / allowed), nan=np.inf, posinf=np.inf))
         crossed, hidden = self._events(max(time, low), levels)
         growth = min(max(0.8 * (error + 1e-300) ** (-1 / _STAGES), 0.2), 5.0)
-        leaps = step <= 1.1 * least
         if leaps and (error == np.inf or self._leaps_in_a_row > MOST_LEAPS):
             raise field.broken(time, self.states)
         if (error > 1 or hidden) and not leaps:
