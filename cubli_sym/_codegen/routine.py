@@ -26,6 +26,7 @@ _MOST_POLISHED_OPERATIONS = 60_000
 PREPARE = ctypes.CFUNCTYPE(c_int32, c_void_p, c_void_p)
 POINT = ctypes.CFUNCTYPE(c_int32, c_double, c_void_p, c_void_p, c_void_p)
 _ROWS = ctypes.CFUNCTYPE(c_int64, c_int64, *[c_void_p] * 5)
+_TRANSPOSED = ctypes.CFUNCTYPE(c_int64, c_int64, *[c_void_p] * 4, c_int64)
 _COLUMNS = ctypes.CFUNCTYPE(c_int64, c_int64, c_int64, *[c_void_p] * 4)
 
 
@@ -92,6 +93,10 @@ class Routine:
     @functools.cached_property
     def batch(self) -> Callable[..., int]:
         return _ROWS(self.batch_address)
+
+    @functools.cached_property
+    def transposed(self) -> Callable[..., int]:
+        return _TRANSPOSED(self.transposed_address)
 
     @functools.cached_property
     def _columns(self) -> Callable[..., int]:

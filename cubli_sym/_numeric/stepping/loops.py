@@ -32,9 +32,6 @@ OPTIONS = {"error_model": "numpy", "_nrt": False}
 part = register_jitable(no_cpython_wrapper=True, no_cfunc_wrapper=True, **OPTIONS)
 
 _BATCH = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64, *[ctypes.c_void_p] * 5)
-_TRANSPOSED = ctypes.CFUNCTYPE(
-    ctypes.c_int64, ctypes.c_int64, *[ctypes.c_void_p] * 4, ctypes.c_int64
-)
 _POINT = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_double, *[ctypes.c_void_p] * 3)
 _PATIENCE_SECONDS = 0.25
 _INTERPRETED_SLICE = 8
@@ -107,14 +104,6 @@ def call_batch(address: int, times: Array, inputs: Array, work: Array, out: Arra
     return _BATCH(address)(len(times), *pointers, None)
 
 
-def call_transposed(
-    address: int, times: Array, inputs: Array, work: Array, out: Array, gap: int
-) -> int:
-    """Run the routine at a `transposed_address`; return 0 if every row is sound."""
-    pointers = (x.ctypes.data for x in (times, inputs, work, out))
-    return _TRANSPOSED(address)(len(times), *pointers, gap)
-
-
 def call_point(address: int, time: float, inputs: Array, work: Array, out: Array) -> int:
     """Run the routine at a `point_address`; return the code of its failure, or 0."""
     return _POINT(address)(time, *(x.ctypes.data for x in (inputs, work, out)))
@@ -124,13 +113,6 @@ def call_point(address: int, time: float, inputs: Array, work: Array, out: Array
 def _compiled_call_batch(address, times, inputs, work, out):  # type: ignore[no-untyped-def]
     return lambda address, times, inputs, work, out: _jump(
         np.int64(0), address, (len(times), times, inputs, work, out, None)
-    )
-
-
-@overload(call_transposed, jit_options=OPTIONS)
-def _compiled_call_transposed(address, times, inputs, work, out, gap):  # type: ignore[no-untyped-def]
-    return lambda address, times, inputs, work, out, gap: _jump(
-        np.int64(0), address, (len(times), times, inputs, work, out, gap)
     )
 
 

@@ -9,17 +9,15 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cubli_sym._codegen import threads
-from cubli_sym._codegen.arrays import address
+from cubli_sym._codegen import llvm_pieces, threads
+from cubli_sym._codegen.arrays import Array, address
 from cubli_sym._numeric.stepping.chebyshev import NODES, TO_POWERS, series_of
-from cubli_sym._numeric.stepping.loops import Array, Compiled, call_transposed, part
-from cubli_sym._numeric.stepping.vectors import BLOCK, horner_across, horner_along
 
 if TYPE_CHECKING:
     from cubli_sym._numeric.evaluation import Bound
 
 # No power of two, at which the states would contend for the same sets of the cache.
-_ROWS = 9 * BLOCK
+_BLOCKS_AT_ONCE = 9
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,10 +33,9 @@ class Path:
 
     def __call__(self, times: ArrayLike) -> Array:
         """Return the states, of shape (times, states) and column-major."""
-        flat, nothing = _fixed(times), np.empty(0)
+        flat = np.ascontiguousarray(times, dtype=np.float64)
         out = np.empty((self.coefficients.shape[2], len(flat)))
-        pieces = self.mesh, self.spans, self.coefficients
-        _sample(*pieces, flat, out.reshape(-1), 0, nothing, nothing, 0)
+        self._sample(flat, len(flat), out, None, None, None, 0)
         return out.T
 
     def through(self, bound: Bound, times: Array, outputs: int) -> Array | None:
@@ -47,30 +44,30 @@ class Path:
         The states never leave the first cache. An output that is zero, as many sensitivities are,
         is never written, so it takes up no memory.
         """
-        flat, entry = _fixed(times), bound.routine.transposed_address
-        pieces = self.mesh, self.spans, self.coefficients
+        flat, rows = np.ascontiguousarray(times), _BLOCKS_AT_ONCE * llvm_pieces.block_length()
+        routine = bound.routine.transposed_address, address(bound.work)
         out = _aligned_zeros(outputs * len(flat))
 
-        def fails(start: int, stop: int) -> bool:
-            states, rest = _aligned_zeros(_ROWS * self.coefficients.shape[2]), out[start:]
-            return _sample(*pieces, flat[start:stop], states, entry, bound.work, rest, len(flat))
+        def fails(start: int, stop: int) -> int:
+            states = _aligned_zeros(rows * self.coefficients.shape[2])
+            into = address(out[start:])
+            return self._sample(flat[start:stop], rows, states, *routine, into, len(flat))
 
         length = threads.piece_length(bound.routine.operations + self.coefficients[0].size)
         failed = threads.first_failing(len(flat), length, fails)
         return out.reshape(outputs, len(flat)).T if failed is None else None
+
+    def _sample(self, times: Array, rows: int, states: Array, *routine: int | None) -> int:
+        pieces, terms, width = self.coefficients.shape
+        tables = [np.ascontiguousarray(x) for x in (self.mesh, self.spans, self.coefficients)]
+        sampled = len(times), address(times), rows, address(states)
+        return llvm_pieces.sampler(terms)(pieces, width, *map(address, tables), *sampled, *routine)
 
 
 def _aligned_zeros(count: int) -> Array:
     """Start on a cache line, since a vector that straddles two costs twice as much to move."""
     room = np.zeros(count + 7)
     return room[-address(room) % 64 // 8 :][:count]
-
-
-def _fixed(times: ArrayLike) -> Array:
-    """Return a read-only view, since numba would compile once for each kind of array."""
-    flat = np.ascontiguousarray(times, dtype=np.float64).view()
-    flat.flags.writeable = False
-    return flat
 
 
 def fitted_path(mesh: Array, function: Callable[[Array], Array]) -> Path:
@@ -119,56 +116,3 @@ class Pieces:
             coefficients[first : first + len(block), : block.shape[1]] = block
             first += len(block)
         return Path(mesh, np.concatenate(spans), coefficients)
-
-
-@part
-def _states(
-    mesh: Array, spans: Array, coefficients: Array, times: Array, out: Array, piece: int
-) -> int:
-    """Fill `out` state after state, trying the given piece first, and return the last piece."""
-    row = 0
-    while row < len(times):
-        if not mesh[piece] <= times[row] < mesh[piece + 1]:
-            piece, above = 0, len(spans)
-            while above - piece > 1:
-                middle = (piece + above) >> 1
-                if mesh[middle] <= times[row]:
-                    piece = middle
-                else:
-                    above = middle
-        start, stop, pace, rest = mesh[piece], mesh[piece + 1], 1 / spans[piece], times[row:]
-        within = 0
-        if len(rest) >= BLOCK and rest[BLOCK - 1] < stop:
-            for i in range(BLOCK):
-                within += (start <= rest[i]) & (rest[i] < stop)
-        # The two ways give the same bits.
-        if within == BLOCK:
-            horner_along(coefficients[piece], rest, out[row:], len(times), start, pace)
-            row += BLOCK
-        else:
-            horner_across(coefficients[piece], (rest[0] - start) * pace, out[row:], len(times))
-            row += 1
-    return piece
-
-
-@Compiled
-def _sample(
-    mesh: Array,
-    spans: Array,
-    coefficients: Array,
-    times: Array,
-    states: Array,
-    address: int,
-    work: Array,
-    out: Array,
-    gap: int,
-) -> bool:
-    """Fill `states` time and again for the routine at `address`, if any; say whether it failed."""
-    piece, failed, start = np.int64(0), False, 0
-    while start < len(times):
-        some = times[start : start + len(states) // coefficients.shape[2]]
-        piece = _states(mesh, spans, coefficients, some, states, piece)
-        if address:
-            failed |= call_transposed(address, some, states, work, out[start:], gap) > 0
-        start += len(some)
-    return failed

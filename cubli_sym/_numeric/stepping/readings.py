@@ -10,9 +10,10 @@ import numpy as np
 import sympy as sp
 
 from cubli_sym._algebra.symbols import label_of, order_of
+from cubli_sym._codegen.arrays import address
 from cubli_sym._numeric.stepping.field import Field
 from cubli_sym._numeric.stepping.linearity import is_linear, state_matrix
-from cubli_sym._numeric.stepping.loops import Array, call_transposed
+from cubli_sym._numeric.stepping.loops import Array
 from cubli_sym._numeric.stepping.path import Path
 from cubli_sym._numeric.stepping.refined import refined
 from cubli_sym._program.differentiate import completed
@@ -67,10 +68,11 @@ def _probed(
     times = np.tile(_SHARES * evaluation.end, (len(given) + 1, 1))
     nudges = _NUDGE * np.eye(len(times), len(given), -1)[:, np.newaxis]
     bound = evaluation.bind(outputs, given)
-    address, found = bound.routine.transposed_address, np.zeros((len(outputs), *times.shape))
+    found = np.zeros((len(outputs), *times.shape))
     with np.errstate(all="ignore"):
         inputs = np.ascontiguousarray(np.moveaxis(points + nudges * scales, -1, 0))
-        if call_transposed(address, times.ravel(), inputs, bound.work, found, times.size):
+        arrays = map(address, (times, inputs, bound.work, found))
+        if bound.routine.transposed(times.size, *arrays, times.size):
             found.fill(np.nan)
         values = found.transpose(1, 2, 0)
         return np.abs(values[0]), np.abs(values[1:] - values[0]).sum(axis=0) * _ROUNDING / _NUDGE

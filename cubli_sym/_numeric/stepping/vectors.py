@@ -1,9 +1,9 @@
-"""The innermost loops, in explicit vector code that keeps its sums in registers."""
+"""The solvers' innermost loop, in explicit vector code that keeps its sums in registers."""
 
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numba
@@ -11,11 +11,8 @@ from llvmlite import ir
 from numba.core import cgutils
 from numba.extending import intrinsic, overload
 
-from cubli_sym._codegen.machine import register_lanes
 from cubli_sym._numeric.stepping.loops import OPTIONS, Array
 
-#: Eight registers keep the multipliers busy through a chain of dependent operations.
-BLOCK = 8 * register_lanes()
 _INDEX, _WORD, _REAL = ir.IntType(64), ir.IntType(32), ir.DoubleType()
 
 
@@ -50,47 +47,6 @@ def _combine(_: Any, out: Any, weights: Any, rows: Any, scale: Any) -> Any:
             strips.store(scaled, out, _INDEX(0))
 
     return numba.void(out, weights, rows, scale), emit
-
-
-@intrinsic
-def horner_across(_: Any, coefficients: Any, place: Any, out: Any, gap: Any) -> Any:
-    """Write a (terms, columns) polynomial at one place, with the columns `gap` apart in `out`."""
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        source, out = _arrays(context, builder, signature.args[::2], values[::2])
-        terms, width = cgutils.unpack_tuple(builder, source.shape)
-        strips = _Strips(builder, 8, width)
-        with strips.each():
-            total = strips.horner(terms, strips.spread(values[1]), lambda k: strips.load(source, k))
-            strips.scatter(total, out, values[3])
-
-    return numba.void(coefficients, place, out, gap), emit
-
-
-@intrinsic
-def horner_along(
-    _: Any, coefficients: Any, times: Any, out: Any, gap: Any, start: Any, pace: Any
-) -> Any:
-    """Write the same at `BLOCK` places ``(times - start)*pace``, with the times in the lanes."""
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        source, times, out = _arrays(context, builder, signature.args[:3], values[:3])
-        terms, width = cgutils.unpack_tuple(builder, source.shape)
-        strip = _Strips(builder, BLOCK, _INDEX(BLOCK))
-
-        def coefficient(term: Any, column: Any) -> Any:
-            place = builder.add(builder.mul(term, width), column)
-            return strip.spread(builder.load(builder.gep(source.data, [place])))
-
-        with strip.each():
-            offsets = builder.fsub(strip.load(times, _INDEX(0)), strip.spread(values[4]))
-            places = builder.fmul(offsets, strip.spread(values[5]))
-            with cgutils.for_range(builder, width) as loop:
-                total = strip.horner(terms, places, lambda k: coefficient(k, loop.index))
-                first = builder.gep(out.data, [builder.mul(loop.index, values[3])])
-                builder.store(total, builder.bitcast(first, total.type.as_pointer()), align=8)
-
-    return numba.void(coefficients, times, out, gap, start, pace), emit
 
 
 def _arrays(context: Any, builder: Any, kinds: Sequence[Any], values: Sequence[Any]) -> list[Any]:
@@ -131,25 +87,6 @@ class _Strips:
     def store(self, value: Any, array: Any, row: Any) -> None:
         arguments = value, self._address(array, row), _WORD(8), self._inside
         self._call(f"masked.store.v{self._lanes}f64.p0", ir.VoidType(), *arguments)
-
-    def scatter(self, value: Any, array: Any, gap: Any) -> None:
-        builder = self._builder
-        left = builder.sub(self._width, self._column)
-        most = _INDEX(self._lanes)
-        count = builder.select(builder.icmp_signed("<", left, most), left, most)
-        with cgutils.for_range(builder, count) as loop:
-            place = builder.mul(builder.add(self._column, loop.index), gap)
-            entry = builder.extract_element(value, loop.index)
-            builder.store(entry, builder.gep(array.data, [place]))
-
-    def horner(self, terms: Any, places: Any, coefficient: Callable[[Any], Any]) -> Any:
-        builder, total = self._builder, self.variable()
-        builder.store(self.zero, total)
-        with cgutils.for_range(builder, terms) as loop:
-            term = coefficient(builder.add(terms, builder.not_(loop.index)))
-            arguments = builder.load(total), places, term
-            builder.store(self._call(f"fmuladd.v{self._lanes}f64", self._vector, *arguments), total)
-        return builder.load(total)
 
     def _address(self, array: Any, row: Any) -> Any:
         builder = self._builder
