@@ -1,4 +1,4 @@
-"""Forward lift-ups of plants whose alpha is off, beside SciPy's best method for the job."""
+"""Forward lift-ups of plants whose alpha is off, beside SciPy's two best methods for the job."""
 
 from __future__ import annotations
 
@@ -14,7 +14,9 @@ from cubli_sym import cubli
 
 ALPHA = 71.604
 TIMES = np.linspace(0, 0.5, 11)
-OPTIONS = {"method": "DOP853", "t_eval": TIMES, "rtol": 1e-10, "atol": 1e-12}
+# Each method with the tolerance at which its error is about 1e-10.
+DOP853 = {"method": "DOP853", "t_eval": TIMES, "rtol": 1e-10, "atol": 1e-12}
+LSODA = {"method": "LSODA", "t_eval": TIMES, "rtol": 1e-12, "atol": 1e-14}
 
 
 def moment(t: float) -> float:
@@ -23,12 +25,12 @@ def moment(t: float) -> float:
     return ALPHA * math.sin(angle) - 6 * math.pi * (1 - 4 * t)
 
 
-def looped(alphas: np.ndarray) -> np.ndarray:
+def looped(alphas: np.ndarray, options: dict[str, object]) -> np.ndarray:
     def rates(t: float, state: np.ndarray, alpha: float) -> tuple[float, float]:
         return state[1], alpha * math.sin(state[0]) - moment(t)
 
     start = [-math.pi / 4, 0]
-    return np.array([solve_ivp(rates, (0, 0.5), start, args=(x,), **OPTIONS).y[0] for x in alphas])
+    return np.array([solve_ivp(rates, (0, 0.5), start, args=(x,), **options).y[0] for x in alphas])
 
 
 def stacked(alphas: np.ndarray) -> np.ndarray:
@@ -37,7 +39,7 @@ def stacked(alphas: np.ndarray) -> np.ndarray:
     def rates(t: float, state: np.ndarray) -> np.ndarray:
         return np.concatenate([state[count:], alphas * np.sin(state[:count]) - moment(t)])
 
-    return solve_ivp(rates, (0, 0.5), np.repeat([-math.pi / 4, 0], count), **OPTIONS).y[:count]
+    return solve_ivp(rates, (0, 0.5), np.repeat([-math.pi / 4, 0], count), **DOP853).y[:count]
 
 
 def run(scale: int) -> Iterator[Row]:
@@ -49,8 +51,11 @@ def run(scale: int) -> Iterator[Row]:
         return forward.sweep({"alpha": alphas}, TIMES, names=["phi"]).array[..., 0]
 
     job = f"{len(alphas):,} forward lift-ups to 1e-10"
-    for peer in (looped, stacked):
-        np.testing.assert_allclose(ours(), peer(alphas), rtol=0, atol=1e-8)
-    seconds, loop, stack = best_times(ours, lambda: looped(alphas), lambda: stacked(alphas))
-    yield Row(job, "`solve_ivp` (DOP853) in a loop", seconds, loop, floor=300, aim=1500)
-    yield Row(job, "one stacked `solve_ivp` (DOP853)", seconds, stack)
+    peers = [
+        ("`solve_ivp` (DOP853) in a loop", lambda: looped(alphas, DOP853), 300, 1500),
+        ("`solve_ivp` (LSODA) in a loop", lambda: looped(alphas, LSODA), 300, 1500),
+        ("one stacked `solve_ivp` (DOP853)", lambda: stacked(alphas), None, None),
+    ]
+    for name, peer, floor, aim in peers:
+        np.testing.assert_allclose(ours(), peer(), rtol=0, atol=1e-9)
+        yield Row(job, name, *best_times(ours, peer), floor, aim)
