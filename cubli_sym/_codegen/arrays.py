@@ -26,6 +26,12 @@ def address(array: Any) -> int:
         return array.ctypes.data
 
 
+def aligned_zeros(count: int) -> Array:
+    """Start on a cache line, since a vector that straddles two costs twice as much to move."""
+    room = np.zeros(count + 7)
+    return room[-address(room) % 64 // 8 :][:count]
+
+
 def real_array(values: ArrayLike, what: str) -> NDArray[Any]:
     """Return an array of any real type. Complex numbers are refused, and masked ones are nan."""
     try:

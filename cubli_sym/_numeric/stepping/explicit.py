@@ -8,6 +8,7 @@ import numpy as np
 from numpy.polynomial import polynomial
 from scipy.integrate import DOP853
 
+from cubli_sym._codegen.arrays import aligned_zeros
 from cubli_sym._numeric.stepping.field import (
     CHATTER,
     LONGEST,
@@ -55,6 +56,7 @@ _CLOCK = np.dtype(
     [(name, np.float64) for name in ("time", "step", "slack", "crossed_at")]
     + [(name, np.int64) for name in ("stop", "pieces", "leaps", "crossings", "strained")]
 )
+_VECTORS = "state", "carry", "trial", "weights", "peaks", "noise"
 
 
 class _Run(NamedTuple):
@@ -90,12 +92,14 @@ class Explicit:
     """Steps `states`, with a lane for each row of values of the field's extra symbols."""
 
     def __init__(self, field: Field, extra: Array, tolerance: float) -> None:
-        inputs = np.hstack([np.zeros((len(extra), field.count)), extra])
+        inputs = np.zeros((len(extra), field.count + extra.shape[1]))
+        inputs[:, field.count :] = extra
         size = len(inputs) * field.columns
+        rows = aligned_zeros((len(_NODES) + 2 + len(_VECTORS)) * size).reshape(-1, size)
         routine = field.bound.routine
         self.field, self.is_stiff = field, False
-        self._clock = np.zeros(1, _CLOCK).view(np.recarray)[0]
-        self._clock.step = field.end
+        self._clock = np.zeros(1, (np.record, _CLOCK))[0]
+        self._clock["step"] = field.end
         self._leaps = Leaps(size)
         self._run = _Run(
             address=routine.point_address if len(inputs) == 1 else routine.batch_address,
@@ -107,28 +111,28 @@ class Explicit:
             work=field.bound.work,
             widths=field.widths,
             times=np.zeros(len(inputs)),
-            inputs=np.ascontiguousarray(inputs),
-            stages=np.zeros((len(_NODES), size)),
-            errors=np.zeros((2, size)),
+            inputs=inputs,
+            stages=rows[: len(_NODES)],
+            errors=rows[len(_NODES) : -len(_VECTORS)],
             leap_errors=self._leaps.errors,
             leap_times=self._leaps.times,
-            **{x: np.zeros(size) for x in ("state", "carry", "trial", "weights", "peaks", "noise")},
+            **dict(zip(_VECTORS, rows[-len(_VECTORS) :], strict=True)),
         )
         self.states = self._run.state.reshape(len(inputs), -1)[:, : field.count]
         self.peaks = self._run.peaks.reshape(len(inputs), -1)[:, : field.count]
 
     def begin(self, start: float, until: float) -> None:
         clock, self._stops = self._clock, self.field.stops_between(start, until)
-        clock.time, clock.stop, clock.slack, clock.leaps = start, 1, 1.0, 0
+        clock["time"], clock["stop"], clock["slack"], clock["leaps"] = start, 1, 1.0, 0
         self._run.carry[:] = 0.0
 
     def proceed(self, pieces: Pieces) -> float:
         """Take a batch of steps, and return the time reached."""
         field, run, clock = self.field, self._run, self._clock
-        room, clock.pieces, outcome = pieces.room(_TERMS, len(run.state)), 0, _RUNNING
-        while outcome == _RUNNING and clock.pieces < len(room[0]):
+        room, clock["pieces"], outcome = pieces.room(_TERMS, len(run.state)), 0, _RUNNING
+        while outcome == _RUNNING and clock["pieces"] < len(room[0]):
             outcome = _march(run, clock, self._stops, *room, size=len(run.state))
-        time, count = float(clock.time), clock.pieces
+        time, count = float(clock["time"]), clock["pieces"]
         powers = room[2][:count].reshape(count, _TERMS, len(run.times), field.columns)
         powers = np.ascontiguousarray(powers[..., : field.count])
         pieces.keep(room[0][:count], room[1][:count], powers.reshape(count, _TERMS, pieces.width))
@@ -150,12 +154,12 @@ class Explicit:
 @part
 def _stage(run: _Run, stage: int, time: float) -> int:
     """Evaluate the rates at the trial state."""
-    columns = run.order + len(run.widths)
     for lane in range(len(run.times)):
         run.times[lane] = time
     for i in range(run.order):
+        source, target = run.trial[i :: run.order + len(run.widths)], run.inputs[:, i]
         for lane in range(len(run.times)):
-            run.inputs[lane, i] = run.trial[lane * columns + i]
+            target[lane] = source[lane]
     if len(run.times) == 1:
         return call_point(run.address, time, run.inputs, run.work, run.stages[stage]) != 0
     return call_batch(run.address, run.times, run.inputs, run.work, run.stages[stage])

@@ -58,8 +58,9 @@ class Lanes:
             for column in range(count):
                 inputs[..., column] = states[..., column].T
         inputs[..., count:] = values[:, np.newaxis]
-        rows = np.broadcast_to(times, out.shape[:2]).ravel()
-        return not call_batch(self._address, rows, inputs, self._bound.work, out)
+        rows = np.empty(out.shape[:2])
+        rows[:] = times
+        return not call_batch(self._address, rows.ravel(), inputs, self._bound.work, out)
 
     def _path(self, values: Array) -> Path:
         assert self._field is not None and self._windows is not None

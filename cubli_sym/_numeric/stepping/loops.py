@@ -20,7 +20,7 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import intrinsic, overload, register_jitable
 from numpy.typing import NDArray
 
-from cubli_sym._codegen import cache
+from cubli_sym._codegen import arrays, cache
 
 Array = NDArray[np.float64]
 Numbers = TypeVar("Numbers", float, Array)
@@ -100,13 +100,13 @@ class Loop:
 
 def call_batch(address: int, times: Array, inputs: Array, work: Array, out: Array) -> int:
     """Run the routine at a `batch_address` on each time; return how many rows failed."""
-    pointers = (x.ctypes.data for x in (times, inputs, work, out))
+    pointers = map(arrays.address, (times, inputs, work, out))
     return _BATCH(address)(len(times), *pointers, None)
 
 
 def call_point(address: int, time: float, inputs: Array, work: Array, out: Array) -> int:
     """Run the routine at a `point_address`; return the code of its failure, or 0."""
-    return _POINT(address)(time, *(x.ctypes.data for x in (inputs, work, out)))
+    return _POINT(address)(time, *map(arrays.address, (inputs, work, out)))
 
 
 @overload(call_batch, jit_options=OPTIONS)

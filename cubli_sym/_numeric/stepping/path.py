@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cubli_sym._codegen import llvm_pieces, threads
-from cubli_sym._codegen.arrays import Array, address
+from cubli_sym._codegen.arrays import Array, address, aligned_zeros
 from cubli_sym._numeric.stepping.chebyshev import NODES, TO_POWERS, series_of
 
 if TYPE_CHECKING:
@@ -46,10 +46,10 @@ class Path:
         """
         flat, rows = np.ascontiguousarray(times), _BLOCKS_AT_ONCE * llvm_pieces.block_length()
         routine = bound.routine.transposed_address, address(bound.work)
-        out = _aligned_zeros(outputs * len(flat))
+        out = aligned_zeros(outputs * len(flat))
 
         def fails(start: int, stop: int) -> int:
-            states = _aligned_zeros(rows * self.coefficients.shape[2])
+            states = aligned_zeros(rows * self.coefficients.shape[2])
             into = address(out[start:])
             return self._sample(flat[start:stop], rows, states, *routine, into, len(flat))
 
@@ -62,12 +62,6 @@ class Path:
         tables = [np.ascontiguousarray(x) for x in (self.mesh, self.spans, self.coefficients)]
         sampled = len(times), address(times), rows, address(states)
         return llvm_pieces.sampler(terms)(pieces, width, *map(address, tables), *sampled, *routine)
-
-
-def _aligned_zeros(count: int) -> Array:
-    """Start on a cache line, since a vector that straddles two costs twice as much to move."""
-    room = np.zeros(count + 7)
-    return room[-address(room) % 64 // 8 :][:count]
 
 
 def fitted_path(mesh: Array, function: Callable[[Array], Array]) -> Path:
