@@ -38,15 +38,31 @@ def vanishes(expression: sp.Expr) -> bool:
 
 def independent_columns(matrix: Sequence[Sequence[sp.Expr]]) -> list[int]:
     """Return a largest set of independent columns, preferring earlier ones."""
-    best: list[int] = []
+    found = _best_pivots(matrix)
+    if found is None:
+        # No draw met all the conditions of, say, sqrt(h1 - h2), sqrt(h2 - h3) and log(p - 1e5).
+        found = _best_pivots([[_defined_everywhere(entry) for entry in row] for row in matrix])
+    return found or []
+
+
+def _best_pivots(matrix: Sequence[Sequence[sp.Expr]]) -> list[int] | None:
+    best = None
     for span in _RANGES:
         with working_digits(120):
             rows = [_values(row, span) for row in matrix]
             if all(mp.isfinite(entry) for row in rows for entry in row):
-                best = max(best, _pivots(rows), key=len)
-        if len(best) == min(len(matrix), *map(len, matrix)):
+                best = max(best or [], _pivots(rows), key=len)
+        if best is not None and len(best) == min(len(matrix), *map(len, matrix)):
             break
     return best
+
+
+def _defined_everywhere(expression: sp.Expr) -> sp.Expr:
+    """Take roots and logarithms of magnitudes."""
+    return expression.replace(
+        lambda x: isinstance(x, sp.log) or (x.is_Pow and not x.exp.is_integer),
+        lambda x: x.func(sp.Abs(x.args[0], evaluate=False), *x.args[1:], evaluate=False),
+    )
 
 
 def _values(expressions: Sequence[sp.Expr], span: tuple[float, float]) -> list[Any]:

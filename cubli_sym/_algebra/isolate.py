@@ -38,7 +38,8 @@ def isolate(
 ) -> sp.Expr | None:
     """Solve ``residual = 0`` for the unknown, or return None.
 
-    A `positive` unknown has one even root. With `principal`, so have the sine and the tangent.
+    A `positive` unknown has one even root. With `principal`, that root is taken for any unknown,
+    and so are the principal inverses of the sine and the tangent.
     """
     inverses = _INVERSES | (_PRINCIPAL_INVERSES if principal else {})
     stand_in = sp.Dummy(real=True)
@@ -53,12 +54,15 @@ def isolate(
         parts = None if rest.has(unknown) else affine_parts(rest, [stand_in])
         if parts is None or vanishes(parts[0][0]):
             continue
-        value = -parts[1] / parts[0][0]
+        (slope,), offset = parts
+        value = offset / -slope if slope.could_extract_minus_sign() else -offset / slope
         if holder == unknown:
             return value
         if holder == signed_square:
             return sp.sign(value) * sp.sqrt(sp.Abs(value))
-        inner = _undone(holder, value, inverses, positive and holder.args[0] == unknown)
+        even = holder.is_Pow and holder.exp.is_even
+        one_root = holder.args[0] == unknown and (positive or bool(principal and even))
+        inner = _undone(holder, value, inverses, one_root)
         if inner is not None:
             return isolate(holder.args[0] - inner, unknown, positive=positive, principal=principal)
     return None
@@ -69,8 +73,12 @@ def _undone(
 ) -> sp.Expr | None:
     if not holder.is_Pow:
         return inverses[type(holder)](value)
-    if not holder.exp.is_Integer:
+    if not holder.exp.is_Rational:
         return None
+    if not holder.exp.is_Integer:
+        # A root is never negative, which squaring would hide.
+        power = value ** (1 / holder.exp)
+        return sp.Piecewise((power, value >= 0)) if (1 / holder.exp).is_Integer else power
     if positive or holder.exp == -1:
         return value ** (1 / holder.exp)
     return sp.sign(value) * sp.Abs(value) ** (1 / holder.exp) if holder.exp.is_odd else None

@@ -21,6 +21,7 @@ from cubli_sym._algebra.splines import Table, spline
 from cubli_sym._algebra.symbols import parts_of
 from cubli_sym._errors import MissingValueError, NoClosedFormError
 
+_MOST_BITS = 4096
 _lock = threading.RLock()
 
 
@@ -54,6 +55,11 @@ def _real(number: Any) -> mpf:
     if isinstance(number, mpmath.mpc):
         return number.real if abs(number.imag) <= 1024 * mp.eps * abs(number.real) else mp.nan
     return mpf(number)
+
+
+def _is_vast(number: Any) -> bool:
+    """mpmath never overflows, and would take hours over the sine or the exponential of this."""
+    return mpmath.mag(number) > _MOST_BITS
 
 
 class _UndefinedError(ArithmeticError):
@@ -163,6 +169,8 @@ class _Walk:
             return _REAL_FUNCTIONS[call.func](*reals)
         function = _implementation(call.func)
         arguments = [self.value(argument) for argument in call.args]
+        if call.func not in (sp.Add, sp.Mul, sp.log) and _is_vast(arguments[-1]):
+            arguments[-1] = mpmath.sign(_real(arguments[-1])) * mp.inf
         return mp.nan if any(map(mpmath.isnan, arguments)) else function(*arguments)
 
     def _decided(self, part: sp.Basic) -> mpf:

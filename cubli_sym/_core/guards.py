@@ -19,6 +19,7 @@ from cubli_sym._errors import (
     ModelError,
     NumericalError,
 )
+from cubli_sym._models.stability import StableStates
 from cubli_sym._numeric.evaluation import Evaluation
 from cubli_sym._numeric.singularities import divisors, divisors_of, first_jump, first_pole
 from cubli_sym._program.differentiate import completed
@@ -40,8 +41,16 @@ def check_guards(motion: Motion, evaluation: Evaluation) -> None:
     with contextlib.suppress(MissingValueError):
         _check_duration(motion, evaluation)
     for check in checks_of(motion):
-        with contextlib.suppress(MissingValueError):
-            check(evaluation)
+        try:
+            with contextlib.suppress(MissingValueError):
+                check(evaluation)
+        except NumericalError:
+            # States that blow up stop any check. If they are unstable, that is the cause to give.
+            for guard in motion.guards:
+                if isinstance(guard, StableStates) and check != guard.check:
+                    with contextlib.suppress(MissingValueError, NumericalError):
+                        guard.check(evaluation)
+            raise
 
 
 def checks_of(motion: Motion) -> list[Callable[[Evaluation], None]]:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 import sympy as sp
@@ -11,13 +13,49 @@ from sympy.utilities.iterables import strongly_connected_components
 from cubli_sym._algebra.derivative import partial
 from cubli_sym._algebra.generic import independent_columns
 from cubli_sym._algebra.isolate import affine_parts, isolate
-from cubli_sym._algebra.symbols import symbols_in
-from cubli_sym._errors import CubliError, listed
+from cubli_sym._algebra.symbols import label_of, parts_of, symbols_in
+from cubli_sym._errors import CubliError, InversionError, listed
 from cubli_sym._program.inline import solve_linear
 from cubli_sym._program.steps import Failure, Let, Linear, Root, Step
 
+if TYPE_CHECKING:
+    from cubli_sym._numeric.evaluation import Evaluation
+
 # Up to this size Cramer's rule is short, and shows its determinant to the search for poles.
 _MOST_BY_FORMULA = 3
+_TIMES_CHECKED = 1025
+
+
+@dataclass(frozen=True)
+class Solvable:
+    """Refuses a motion on which the formula for an unknown leaves its domain, sampled or not."""
+
+    unknown: sp.Symbol
+
+    @classmethod
+    def of(cls, steps: Sequence[Step]) -> tuple[Solvable, ...]:
+        lets = (step for step in steps if isinstance(step, Let))
+        return tuple(cls(x.target) for x in lets if any(map(_has_domain, parts_of(x.expressions))))
+
+    def check(self, evaluation: Evaluation) -> None:
+        times = np.linspace(0, evaluation.end, _TIMES_CHECKED)
+        # States are judged as they are integrated.
+        if self.unknown not in evaluation.program.definitions or evaluation.states([self.unknown]):
+            return
+        outside = np.isnan(evaluation.sample([self.unknown], times, checked=False)[:, 0])
+        # A lone point may be the 0/0 of a formula that is right on both sides.
+        stretch = np.flatnonzero(outside[:-1] & outside[1:])
+        if len(stretch):
+            raise InversionError(
+                f"the equations have no real solution for {label_of(self.unknown)} at "
+                f"t = {times[stretch[0]]:.4g}. Choose a slower or smaller motion."
+            )
+
+
+def _has_domain(part: sp.Basic) -> bool:
+    if part.is_Pow:
+        return not part.exp.is_integer and not part.base.is_number
+    return isinstance(part, sp.asin | sp.atanh | sp.log | sp.Piecewise)
 
 
 def solved_blocks(

@@ -18,7 +18,7 @@ from cubli_sym._errors import (
     listed,
     unknown_name,
 )
-from cubli_sym._models.blocks import solved_blocks
+from cubli_sym._models.blocks import Solvable, solved_blocks
 from cubli_sym._models.methods import Exact
 from cubli_sym._models.model import Dynamics, Known, Model
 from cubli_sym._models.structure import Singular, reduced
@@ -78,7 +78,9 @@ class EquationModel(Model):
         form = reduced([left - right for left, right in self.equations], unknowns, everything)
         steps = solved_blocks(form.residuals, form.algebraic, known.start, error)
         program = Program((*(State(x, rate(x)) for x in form.states), *steps), given)
-        return Dynamics(program, {x: symbol(x) for x in given}, {x: symbol(x) for x in unknowns})
+        inputs, signals = ({x: symbol(x) for x in names} for names in (given, unknowns))
+        guards = Solvable.of(steps) if error is InversionError else ()
+        return Dynamics(program, inputs, signals, guards=guards)
 
 
 def equation_model(

@@ -133,7 +133,7 @@ class _Run:
         guess = [
             self._roots.get(x, self.value(g)) for x, g in zip(root.targets, root.guess, strict=True)
         ]
-        solution = find_root(residuals, guess)
+        solution = find_root(residuals, guess, cheap=all(isinstance(x, Let) for x in body))
         if solution is None:
             raise root.failure.error()
         self._roots.update(zip(root.targets, solution, strict=True))

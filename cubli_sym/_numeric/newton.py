@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import mpmath as mp
+import numpy as np
+
+from cubli_sym._numeric.brackets import Array, bracketed_starts
 
 Vector = list[Any]
 #: Returns None where the equations are not defined.
@@ -38,10 +42,37 @@ def solve_scaled(matrix: Any, right: Any, accuracy: float) -> Any | None:
     return mp.matrix([solution[j] / columns[j] for j in size])
 
 
-def find_root(residuals: Residuals, guess: Vector) -> Vector | None:
-    """Return a simple root near the guess, or else near a rescaling of it, or None."""
-    attempts = (_newton(residuals, start) for start in _starts(guess))
-    return next((root for root in attempts if root is not None), None)
+def find_root(residuals: Residuals, guess: Vector, *, cheap: bool) -> Vector | None:
+    """Return a simple root near the guess, or else near a rescaling of it, or None.
+
+    Only `cheap` residuals, which integrate nothing, are searched further afield.
+    """
+    starts = itertools.chain(_starts(guess), _bracketed(residuals, guess) if cheap else ())
+    attempts = (_newton(residuals, start) for start in starts)
+    root = next((root for root in attempts if root is not None), None)
+    return _unwound(residuals, root, guess) if root and cheap else root
+
+
+def _bracketed(residuals: Residuals, guess: Vector) -> Iterator[Vector]:
+    def signs(trials: Array) -> Array:
+        found = (residuals([mp.mpf(float(x))]) for x in trials)
+        return np.array([np.nan if x is None else float(mp.sign(x[0])) for x in found])
+
+    if len(guess) == 1:
+        yield from ([mp.mpf(start)] for start in bracketed_starts(signs, float(guess[0])))
+
+
+def _unwound(residuals: Residuals, root: Vector, guess: Vector) -> Vector:
+    """Take back the whole turns that Newton's method has added to an angle on its way."""
+    for i, start in enumerate(guess):
+        if turns := mp.nint((root[i] - start) / (2 * mp.pi)):
+            trials = [
+                [*root[:i], root[i] - shift, *root[i + 1 :]] for shift in (2 * mp.pi * turns, 1)
+            ]
+            back, aside = map(residuals, trials)
+            if back and aside and mp.norm(back) < 1e-12 * mp.norm(aside):
+                root = trials[0]
+    return root
 
 
 def _starts(guess: Vector) -> Iterator[Vector]:
