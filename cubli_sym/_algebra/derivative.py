@@ -77,10 +77,21 @@ def _polynomial_variable(factor: sp.Expr) -> sp.Symbol | None:
 def _factored_slope(polynomial: sp.Expr, variable: sp.Symbol) -> sp.Expr | None:
     if _degree_bound(polynomial) > _MOST_FACTORED_DEGREE:
         return None
-    content, factors = sp.Poly(polynomial, variable).diff().factor_list()
-    if any(factor.degree() > _SAFE_FACTOR_DEGREE for factor, _ in factors):
+    whole = sp.Poly(polynomial, variable)
+    content, factors = whole.diff().factor_list()
+    long = [factor for factor, _ in factors if factor.degree() > _SAFE_FACTOR_DEGREE]
+    # Zeros at both ends mark a shape on [0, 1], which repeated product rules would swell.
+    if long and not whole.eval(0) == whole.eval(1) == 0:
         return None
-    return sp.Mul(content, *(factor.as_expr() ** power for factor, power in factors))
+    forms = ((_bernstein(x) if x in long else x.as_expr()) ** power for x, power in factors)
+    return sp.Mul(content, *forms)
+
+
+def _bernstein(polynomial: sp.Poly) -> sp.Expr:
+    """Write it in terms x**k * (1 - x)**(n - k), the basis that cancels least on [0, 1]."""
+    x, n = polynomial.gen, polynomial.degree()
+    reverse = sp.Poly(polynomial.all_coeffs()[::-1], x).shift(1)
+    return sp.Add(*(reverse.nth(n - k) * x**k * (1 - x) ** (n - k) for k in range(n + 1)))
 
 
 def _degree_bound(polynomial: sp.Expr) -> int:

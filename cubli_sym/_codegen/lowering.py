@@ -159,7 +159,10 @@ class Scope:
             return values[:n], [values[n * i : n * i + n] for i in range(1, n + 1)]
 
         guess = self._each(root.guess)
-        varies, solve = self.program.varies(root.targets[0]), solve_root
+        waves = sp.Tuple(*root.residuals).atoms(sp.sin, sp.cos, sp.tan)
+        angles = [i for i, x in enumerate(root.targets) if any(wave.has(x) for wave in waves)]
+        varies = self.program.varies(root.targets[0])
+        solve = functools.partial(solve_root, angles=angles)
         if varies and isinstance(root, Branch):
             solve = functools.partial(solve_branch, root)
         if not (self._warm and varies):

@@ -19,11 +19,14 @@ _SMALLEST_SCALE = 1e-4
 
 
 def solve_root(
-    guess: Sequence[Node], linearised: Callable[[Sequence[Node]], tuple[Sequence[Node], Rows]]
+    guess: Sequence[Node],
+    linearised: Callable[[Sequence[Node]], tuple[Sequence[Node], Rows]],
+    angles: Sequence[int] = (),
 ) -> tuple[list[Node], Node]:
     """Return the root near a guess, and the condition under which none was found.
 
-    `linearised` gives the residuals and their Jacobian at a point.
+    `linearised` gives the residuals and their Jacobian at a point. The unknowns at the indices
+    `angles` take short steps: a million turns away, a step of a radian would pass for convergence.
     """
     graph, n = guess[0].graph, len(guess)
     # The error after a step is about its square, so a step this short leaves only rounding.
@@ -44,7 +47,10 @@ def solve_root(
         stalled = ~better & (damping < _STALLED_DAMPING) & best.is_finite()
         stalled &= _is_short(step, base, graph.one, math.sqrt(graph.epsilon))
         found = converged | stalled
-        damping = better.pick(1, damping / 2)
+        share = graph.one
+        for i in angles:
+            share = share.at_most((1 + abs(point[i])) / abs(fresh[i]))
+        damping = better.pick(share, damping / 2)
         kept = [better.pick(new, old) for new, old in zip((*point, *fresh), rest, strict=True)]
         best = better.pick(error, best)
         again = ~found & (damping > _LEAST_DAMPING) & best.is_finite()

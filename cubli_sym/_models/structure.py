@@ -44,6 +44,9 @@ def reduced(
             )
         return residual
 
+    def varies(factor: sp.Expr) -> bool:
+        return any(x == TIME or stem_of(x) in signals for x in symbols_in(factor))
+
     equations, bases = list(residuals), [symbol(name) for name in unknowns]
     while True:
         raises, orders = _offsets(equations, unknowns)
@@ -60,11 +63,21 @@ def reduced(
         used = [i for i in range(len(equations)) if weights and not vanishes(weights[0][i])]
         if not used:
             raise Singular(unknowns)
-        lowest = min(used, key=raises.__getitem__)
-        terms = (
-            weights[0][i] * differentiated(equations[i], raises[i] - raises[lowest]) for i in used
+        # A divisor such as the cosine of a heading would be a singularity of our own making.
+        common = sp.lcm_list([sp.denom(sp.together(weights[0][i])) for i in used])
+        shares = {i: sp.cancel(common * weights[0][i]) for i in used}
+        lowest = min(used, key=lambda i: (raises[i], varies(shares[i])))
+        combined = sp.Add(
+            *(
+                x * differentiated(equations[i], raises[i] - raises[lowest])
+                for i, x in shares.items()
+            )
         )
-        combined = sp.Add(*terms)
+        others = [i for i in used if i != lowest]
+        if varies(shares[lowest]) and [raises[i] for i in others] == [raises[lowest]]:
+            # The replaced equation would be lost wherever its share is zero, so turn the pair.
+            (other,) = others
+            equations[other] = shares[lowest] * equations[other] - shares[other] * equations[lowest]
         tops = [
             rate(x, d - raises[lowest])
             for x, d in zip(bases, orders, strict=True)

@@ -9,7 +9,7 @@ from typing import Any
 import mpmath as mp
 import numpy as np
 
-from cubli_sym._numeric.brackets import Array, bracketed_starts
+from cubli_sym._numeric.restarts import Array, bracketed_starts, unwound
 
 Vector = list[Any]
 #: Returns None where the equations are not defined.
@@ -17,6 +17,7 @@ Residuals = Callable[[Vector], Vector | None]
 
 _MOST_ITERATIONS = 40
 _MOST_HALVINGS = 12
+_SHIFT = 1e-6
 _RESCALINGS = (0.5, 2, 0.1, 10, -1, 0.01, 100, -10, -0.1, 1e-3, 1e3)
 
 
@@ -62,17 +63,14 @@ def _bracketed(residuals: Residuals, guess: Vector) -> Iterator[Vector]:
         yield from ([mp.mpf(start)] for start in bracketed_starts(signs, float(guess[0])))
 
 
-def _unwound(residuals: Residuals, root: Vector, guess: Vector) -> Vector:
-    """Take back the whole turns that Newton's method has added to an angle on its way."""
-    for i, start in enumerate(guess):
-        if turns := mp.nint((root[i] - start) / (2 * mp.pi)):
-            trials = [
-                [*root[:i], root[i] - shift, *root[i + 1 :]] for shift in (2 * mp.pi * turns, 1)
-            ]
-            back, aside = map(residuals, trials)
-            if back and aside and mp.norm(back) < 1e-12 * mp.norm(aside):
-                root = trials[0]
-    return root
+def _unwound(residuals: Residuals, root: Vector, guess: Vector) -> Vector | None:
+    def numbers(point: Array) -> Array:
+        return np.array(residuals(list(map(mp.mpf, point.tolist()))) or [np.nan], dtype=float)
+
+    found = np.array(root, dtype=float)
+    with np.errstate(invalid="ignore"):
+        near = unwound(numbers, found, np.array(guess, dtype=float))
+    return root if near is found else _newton(residuals, list(map(mp.mpf, near.tolist())))
 
 
 def _starts(guess: Vector) -> Iterator[Vector]:
@@ -92,6 +90,8 @@ def _newton(residuals: Residuals, point: Vector) -> Vector | None:
         if step is None:
             return None
         length = _length(step, scales)
+        if length < 1e-8 and not _is_resolved(residuals, point, slopes, scales):
+            return None
         if length < 1e-13:
             return [x - dx for x, dx in zip(point, step, strict=True)]
         for halving in range(_MOST_HALVINGS):
@@ -112,12 +112,18 @@ def _newton(residuals: Residuals, point: Vector) -> Vector | None:
 def _slopes(residuals: Residuals, point: Vector, values: Vector, scales: Vector) -> Any | None:
     columns = []
     for index, scale in enumerate(scales):
-        shift = scale * mp.mpf("1e-6")
+        shift = scale * _SHIFT
         moved = residuals([x + shift * (i == index) for i, x in enumerate(point)])
         if moved is None:
             return None
         columns.append([(new - old) / shift for new, old in zip(moved, values, strict=True)])
     return mp.matrix(columns).T
+
+
+def _is_resolved(residuals: Residuals, point: Vector, slopes: Any, scales: Vector) -> bool:
+    """Say whether the slopes hold on the other side too. At a cliff, any step looks short."""
+    found = residuals([x - _SHIFT * scale for x, scale in zip(point, scales, strict=True)])
+    return found is None or _length(solve_scaled(slopes, found, 0), scales) > _SHIFT / 10
 
 
 def _length(step: Any, scales: Vector) -> Any:

@@ -17,8 +17,8 @@ from numpy.typing import NDArray
 from cubli_sym._algebra.splines import Table, spline
 from cubli_sym._algebra.symbols import TIME, parts_of, symbols_in
 from cubli_sym._errors import NumericalError
-from cubli_sym._numeric.brackets import bracketed_starts
 from cubli_sym._numeric.evaluation import Array, Evaluation
+from cubli_sym._numeric.restarts import bracketed_starts, unwound
 from cubli_sym._program.differentiate import completed, jacobian
 from cubli_sym._program.steps import Root
 
@@ -87,7 +87,10 @@ class _Equations:
         for start in itertools.chain(_near(guess), self._bracketed(times, guess)):
             point = self.solved(times, self._approached(times, start[None]))[0]
             if np.isfinite(point).all():
-                return self._unwound(times, point, guess)
+                near = unwound(lambda x: self.at(times, x[None])[0][0], point, guess)
+                point = point if near is point else self.solved(times, near[None])[0]
+            if np.isfinite(point).all():
+                return point
         raise self.failure.error(time)
 
     def _bracketed(self, times: Array, guess: Array) -> Iterator[Array]:
@@ -96,15 +99,6 @@ class _Equations:
 
         if self._size == 1:
             yield from (np.array([start]) for start in bracketed_starts(residual, guess[0]))
-
-    def _unwound(self, times: Array, point: Array, guess: Array) -> Array:
-        """Take back the whole turns that Newton's method has added to an angle on its way."""
-        turns = math.tau * np.round((point - guess) / math.tau)
-        for i in np.flatnonzero(turns):
-            trial = point - turns * (np.arange(self._size) == i)
-            if _largest(self.solved(times, trial[None]) - trial)[0] < _CONVERGED:
-                point = trial
-        return point
 
     def _approached(self, times: Array, point: Array) -> Array:
         for _ in range(60):

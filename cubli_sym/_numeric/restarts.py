@@ -1,7 +1,8 @@
-"""Where to start Newton's method on one equation, when the guess is of no use."""
+"""Where to start Newton's method again, when the guess has led nowhere or far away."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator
 
 import numpy as np
@@ -31,3 +32,18 @@ def bracketed_starts(residual: Callable[[Array], Array], guess: float) -> Iterat
         for _ in range(_ZOOMS):
             span = next(iter(spans(np.linspace(span[0], span[1], 17))), span)
         yield float(span.mean())
+
+
+def unwound(residuals: Callable[[Array], Array], root: Array, guess: Array) -> Array:
+    """Take back the whole turns that Newton's method has added to angles on its way.
+
+    After many turns the root has few digits left, so solve again from the result.
+    """
+    turns = math.tau * np.round((root - guess) / math.tau)
+    for i in np.flatnonzero(turns):
+        unit = np.eye(len(root))[i]
+        back = root - turns * unit
+        here, turned, aside = (residuals(back + shift * unit) for shift in (0, math.tau, 1))
+        if (abs(turned - here) <= 1e-9 * abs(aside - here)).all() and (aside != here).any():
+            root = back
+    return root
