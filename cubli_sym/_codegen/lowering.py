@@ -162,7 +162,7 @@ class Scope:
         waves = sp.Tuple(*root.residuals).atoms(sp.sin, sp.cos, sp.tan)
         angles = [i for i, x in enumerate(root.targets) if any(wave.has(x) for wave in waves)]
         varies = self.program.varies(root.targets[0])
-        solve = functools.partial(solve_root, angles=angles)
+        solve = functools.partial(solve_root, angles=angles, plain=not self.program.body(root))
         if varies and isinstance(root, Branch):
             solve = functools.partial(solve_branch, root)
         if not (self._warm and varies):

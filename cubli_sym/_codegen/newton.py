@@ -8,7 +8,7 @@ import operator
 from collections.abc import Callable, Sequence
 
 from cubli_sym._codegen.graph import Node, Operand, largest
-from cubli_sym._codegen.linear import Rows, solve_square
+from cubli_sym._codegen.linear import Rows, noise, solve_square
 
 _MOST_TRIALS = 200
 _LEAST_DAMPING = 2.0**-30
@@ -16,17 +16,21 @@ _LEAST_DAMPING = 2.0**-30
 _STALLED_DAMPING = 2.0**-6
 # An unknown that is nearly zero is judged against this fraction of the largest one.
 _SMALLEST_SCALE = 1e-4
+_PLAIN_DEPTH = 8
 
 
 def solve_root(
     guess: Sequence[Node],
     linearised: Callable[[Sequence[Node]], tuple[Sequence[Node], Rows]],
     angles: Sequence[int] = (),
+    *,
+    plain: bool = False,
 ) -> tuple[list[Node], Node]:
     """Return the root near a guess, and the condition under which none was found.
 
     `linearised` gives the residuals and their Jacobian at a point. The unknowns at the indices
     `angles` take short steps: a million turns away, a step of a radian would pass for convergence.
+    `plain` residuals are short formulas, whose terms show how large their rounding can be.
     """
     graph, n = guess[0].graph, len(guess)
     # The error after a step is about its square, so a step this short leaves only rounding.
@@ -42,9 +46,14 @@ def solve_root(
         exact = error.equals(0)
         fresh = [exact.pick(0, dx) for dx in fresh]
         floor = _SMALLEST_SCALE * largest([abs(x) for x in point])
-        converged = exact | (~singular & _is_short(fresh, point, floor, tolerance))
+        # At a kink or the edge of a domain the steps are short too, but the residual stays.
+        lost = graph.truth(True)
+        for x in residuals if plain else ():
+            lost &= abs(x) <= graph.epsilon**0.75 * noise(x, _PLAIN_DEPTH)
+        short = ~singular & _is_short(fresh, point, floor, tolerance)
+        converged = exact | (short & (lost | (error < best / 2)))
         better = converged | (~singular & (error < best))
-        stalled = ~better & (damping < _STALLED_DAMPING) & best.is_finite()
+        stalled = ~better & (damping < _STALLED_DAMPING) & best.is_finite() & lost
         stalled &= _is_short(step, base, graph.one, math.sqrt(graph.epsilon))
         found = converged | stalled
         share = graph.one

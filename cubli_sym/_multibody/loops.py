@@ -110,6 +110,7 @@ class Loops:
             f"The other joints no longer determine {joints}: keep the motion within reach, "
             "prescribe other joints, or start from another assembly with initial=.",
             self._kind,
+            default_time=0.0,
         )
 
     def _solved(self, label: str, right: Sequence[sp.Expr]) -> list[sp.Expr]:

@@ -49,7 +49,7 @@ def find_root(residuals: Residuals, guess: Vector, *, cheap: bool) -> Vector | N
     Only `cheap` residuals, which integrate nothing, are searched further afield.
     """
     starts = itertools.chain(_starts(guess), _bracketed(residuals, guess) if cheap else ())
-    attempts = (_newton(residuals, start) for start in starts)
+    attempts = (_newton(residuals, start, cheap=cheap) for start in starts)
     root = next((root for root in attempts if root is not None), None)
     return _unwound(residuals, root, guess) if root and cheap else root
 
@@ -70,7 +70,9 @@ def _unwound(residuals: Residuals, root: Vector, guess: Vector) -> Vector | None
     found = np.array(root, dtype=float)
     with np.errstate(invalid="ignore"):
         near = unwound(numbers, found, np.array(guess, dtype=float))
-    return root if near is found else _newton(residuals, list(map(mp.mpf, near.tolist())))
+    return (
+        root if near is found else _newton(residuals, list(map(mp.mpf, near.tolist())), cheap=True)
+    )
 
 
 def _starts(guess: Vector) -> Iterator[Vector]:
@@ -79,7 +81,9 @@ def _starts(guess: Vector) -> Iterator[Vector]:
         yield [factor * (x or mp.mpf(1 + i / 7)) for i, x in enumerate(guess)]
 
 
-def _newton(residuals: Residuals, point: Vector) -> Vector | None:
+def _newton(residuals: Residuals, point: Vector, *, cheap: bool) -> Vector | None:
+    # Only an integration leaves noise. Without one, a short step that fails has met a jump.
+    noise = max(mp.cbrt(mp.eps), 1e-24) if cheap else 1e-8
     values = residuals(point)
     sizes = [abs(x) or mp.mpf(1) for x in point]
     for _ in range(_MOST_ITERATIONS):
@@ -92,7 +96,7 @@ def _newton(residuals: Residuals, point: Vector) -> Vector | None:
         length = _length(step, scales)
         if length < 1e-8 and not _is_resolved(residuals, point, slopes, scales):
             return None
-        if length < 1e-13:
+        if length < noise * 1e-5:
             return [x - dx for x, dx in zip(point, step, strict=True)]
         for halving in range(_MOST_HALVINGS):
             trial = [x - dx / 2**halving for x, dx in zip(point, step, strict=True)]
@@ -101,8 +105,7 @@ def _newton(residuals: Residuals, point: Vector) -> Vector | None:
             if found is not None and _length(solve_scaled(slopes, found, 0), scales) < length:
                 point, values = trial, found
                 break
-            if length < 1e-8:
-                # The residuals come from an integration, and this is its noise.
+            if length < noise:
                 return point
         else:
             return None

@@ -21,8 +21,11 @@ class Failure:
     cause: str
     remedy: str = ""
     kind: type[CubliError] = NumericalError
+    #: The time to report where the step turns out not to vary.
+    default_time: float | None = None
 
     def error(self, time: float | None = None) -> CubliError:
+        time = self.default_time if time is None else time
         when = "" if time is None else f" at t = {time:.6g}"
         return self.kind(f"{self.cause}{when}. {self.remedy}".rstrip())
 

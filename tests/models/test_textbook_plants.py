@@ -78,6 +78,23 @@ def test_the_search_for_a_root_that_is_not_there_ends(effect):
         plant.invert(cs.Trajectory({"x": 0}, duration=1)).sample(2)
 
 
+@pytest.mark.parametrize(
+    "effect",
+    [
+        "u + 1000*sign(u) + 1",
+        "u/1000 + sqrt(1e6*u - 2) + 1",
+        "1e6*sqrt(0.3*u + 1) - u/1000",
+        "u^2 + 1000*abs(log(1e6*u)) + 3",
+    ],
+)
+def test_a_jump_a_kink_or_an_edge_is_not_taken_for_a_root(effect):
+    plant = cs.System(f"x' = {effect}", inputs=["u"])
+    with pytest.raises(cs.InversionError, match="no solution for u"):
+        plant.invert(cs.Trajectory({"x": 0}, duration=1)).sample(2)
+    with pytest.raises(cs.InversionError, match="no solution for u"):
+        plant.inverse_model(["x"]).compile(["u"])(0, [0, 0])
+
+
 def test_a_differential_drive_may_head_in_any_direction():
     wheels = ["x' = (l + r)/2*cos(h)", "y' = (l + r)/2*sin(h)", "h' = r - l"]
     circle = cs.Trajectory({"x": "sin(t)", "y": "1 - cos(t)"}, duration=7)
